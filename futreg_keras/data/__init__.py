@@ -1,0 +1,1 @@
+"""Runs, pose algebra, readers and training examples."""
