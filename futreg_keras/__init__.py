@@ -1,9 +1,31 @@
 """Action-conditioned future regression for robot imitation learning."""
 
-import os
+import importlib
+from typing import Any
 
-os.environ.setdefault("TF_USE_LEGACY_KERAS", "1")
-os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")
-os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
-os.environ.setdefault("MUJOCO_GL", "egl")
-os.environ.setdefault("LP_NUM_THREADS", "0")
+from futreg_keras import runtime
+
+__version__ = "0.1.0"
+
+# Imported on first use: TensorFlow takes seconds to load, and reading a run does not need it.
+_HOMES = {
+    "Policy": "policy",
+    "Study": "study",
+    "export_litert": "export",
+    "load_policy": "policy",
+    "read_run": "data.readers",
+    "run_trials": "sim.trials",
+}
+__all__ = [*_HOMES, "runtime"]
+
+runtime.configure()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted([*globals(), *_HOMES])
