@@ -1,22 +1,89 @@
 """One recording of a robot, simulated or real."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
+
+from futreg_keras.data.continuity import find_breaks
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """Frames uint8 [T, H, W, 3] in RGB, poses [T, 3] and, when known, times [T] in seconds."""
+    """Frames uint8 [T, H, W, 3] in RGB, poses [T, 3] and, when known, times [T] in seconds.
+
+    `dropped` counts the recording's other frames by why they were left out, and `notes` says what
+    else its reader had to decide. `breaks` lists frames that the reader knows to start a new
+    segment, as it may have seen more than these poses show.
+    """
 
     frames: np.ndarray
     poses: np.ndarray
     times: np.ndarray | None = None
     name: str = ""
+    dropped: dict[str, int] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()
+    breaks: tuple[int, ...] = ()
+
+    def __post_init__(self) -> None:
+        frames, poses = np.asarray(self.frames), np.asarray(self.poses, float)
+        times = None if self.times is None else np.asarray(self.times, float)
+        where = f"Run {self.name!r}" if self.name else "Run"
+        if frames.dtype != np.uint8 or frames.ndim != 4 or frames.shape[3] != 3 or not frames.size:
+            raise ValueError(
+                f"{where}: `frames` must be a non-empty RGB uint8 array [T, height, width, 3]. "
+                f"Received: dtype={frames.dtype}, shape={frames.shape}"
+            )
+        count = len(frames)
+        for label, values, shape in ("poses", poses, (count, 3)), ("times", times, (count,)):
+            if values is None:
+                continue
+            if values.shape != shape:
+                raise ValueError(
+                    f"{where}: {count} frames need `{label}` of shape {shape}. "
+                    f"Received: shape={values.shape}"
+                )
+            if len(bad := np.argwhere(~np.isfinite(values))):
+                raise ValueError(f"{where}: `{label}` is NaN or infinite at frame {bad[0, 0]}.")
+        if times is not None and len(back := np.flatnonzero(np.diff(times) < 0)):
+            raise ValueError(f"{where}: `times` runs backwards at frame {back[0] + 1}.")
+        if not all(0 < index < count for index in self.breaks):
+            raise ValueError(
+                f"{where}: `breaks` must be in 1..{count - 1}. Received: {self.breaks}"
+            )
+        object.__setattr__(self, "frames", frames)
+        object.__setattr__(self, "poses", poses)
+        object.__setattr__(self, "times", times)
+        object.__setattr__(self, "notes", tuple(self.notes))
+        object.__setattr__(self, "breaks", tuple(map(int, self.breaks)))
 
     def __len__(self) -> int:
         return len(self.poses)
 
+    def __repr__(self) -> str:
+        count, height, width, _ = self.frames.shape
+        return f"Run({self.name!r}, {count} frames of {width}x{height})"
+
     def segments(self) -> list[slice]:
-        """The stretches with no gap or odometry reset in them."""
-        return [slice(0, len(self))]
+        """The stretches with no gap or odometry reset in them. Every frame is in exactly one."""
+        found = find_breaks(self.poses, self.times).tolist()
+        edges = sorted({0, *found, *self.breaks, len(self)})
+        return [slice(start, stop) for start, stop in zip(edges, edges[1:])]
+
+    def metres(self) -> float:
+        """The distance driven within segments."""
+        steps = (np.diff(self.poses[segment, :2], axis=0) for segment in self.segments())
+        return float(sum(np.hypot(*step.T).sum() for step in steps))
+
+    def cut(self, start: int, stop: int) -> "Run":
+        """Frames `start` to `stop`, as a slice counts them, sharing this run's memory."""
+        start, stop, _ = slice(start, stop).indices(len(self))
+        starts = [segment.start for segment in self.segments()]
+        return replace(
+            self,
+            frames=self.frames[start:stop],
+            poses=self.poses[start:stop],
+            times=None if self.times is None else self.times[start:stop],
+            name=f"{self.name}[{start}:{stop}]",
+            dropped={},
+            breaks=tuple(index - start for index in starts if start < index < stop),
+        )

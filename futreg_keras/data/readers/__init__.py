@@ -1,0 +1,78 @@
+"""Recordings as runs: `read_run` recognises the format, and each format has a file here."""
+
+import os
+from dataclasses import replace
+from numbers import Integral
+from pathlib import Path
+
+from futreg_keras.data.readers.plausibility import check_plausible
+from futreg_keras.data.readers.poses_csv import read_poses_csv, write_run
+from futreg_keras.data.run import Run
+
+__all__ = ["is_bag", "is_run", "read_run", "write_run"]
+
+# An unfinished `.bag.active` is among them so that it gets an error and is not overlooked.
+BAG_ENDINGS = (".bag", ".mcap", ".db3", ".bag.active")
+INDEX_FILES = ("poses.csv", "traj_data.pkl", "*_odom.txt", "metadata.yaml")
+
+
+def read_run(
+    path: str | Path,
+    *,
+    image_topic: str | None = None,
+    pose_topic: str | None = None,
+    size: int | None = None,
+) -> Run:
+    """Read one recording: a ROS bag, or a folder of images and poses (see docs/recordings.md).
+
+    `image_topic` and `pose_topic` choose among a bag's topics; other formats ignore them. With
+    `size`, each frame is cropped and resized to that many pixels square as it is read.
+    """
+    path = Path(path).expanduser()
+    if not path.exists():
+        raise FileNotFoundError(f"There is no recording at {path}.")
+    if size is not None and not (isinstance(size, Integral) and size > 0):
+        raise ValueError(f"`size` must be a positive whole number or None. Received: {size!r}")
+    source = _find_source(path)
+    try:
+        run = read_poses_csv(source, size)
+        check_plausible(run.poses, run.times)
+    except ValueError as error:
+        raise ValueError(f"{source}: {str(error).removeprefix('Run: ').rstrip('.')}.") from error
+    whole = path if path.is_dir() or is_bag(path) else path.parent
+    return replace(run, name=os.path.basename(os.path.abspath(whole)))
+
+
+def is_bag(path: Path) -> bool:
+    return path.is_file() and path.name.lower().endswith(BAG_ENDINGS)
+
+
+def is_run(path: Path) -> bool:
+    """Whether `path` is one recording, as opposed to a folder of them."""
+    return is_bag(path) or bool(_index_files(path))
+
+
+def _index_files(folder: Path) -> list[Path]:
+    """The files that say how to read `folder`, of the first format that has any."""
+    files = sorted(folder.glob("[!.]*"))
+    for pattern in INDEX_FILES:
+        if found := [file for file in files if Path(file.name.lower()).match(pattern)]:
+            return found
+    return []
+
+
+def _find_source(path: Path) -> Path:
+    if path.is_dir():
+        found = _index_files(path) or sorted(filter(is_bag, path.glob("[!.]*")))
+    else:
+        known = is_bag(path) or path.suffix.lower() == ".csv" or path.name.endswith(".txt")
+        found = [path] if known or path.name in INDEX_FILES else []
+    if len(found) > 1:
+        names = ", ".join(file.name for file in found)
+        raise ValueError(f"{path} holds several recordings ({names}); a run is one of them.")
+    if not found:
+        raise ValueError(
+            f"{path} is not a recording. A run is a .bag, .mcap or .db3 file, a ROS 2 bag folder, "
+            "or a folder of images with a poses.csv, traj_data.pkl or <run>_odom.txt."
+        )
+    return found[0]

@@ -1,0 +1,201 @@
+"""A folder of images with a `poses.csv`, as people and spreadsheets save it."""
+
+import csv
+import io
+import math
+import re
+import tempfile
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path, PureWindowsPath
+
+import charset_normalizer
+import numpy as np
+from PIL import Image
+
+from futreg_keras.data.readers.frames import (
+    IMAGE_SUFFIXES,
+    MAX_FRAMES,
+    check_count,
+    load_images,
+    natural_order,
+)
+from futreg_keras.data.run import Run
+
+REQUIRED = ("image", "x", "y", "yaw")
+LENGTHS = {"": 1.0, "m": 1.0, "cm": 0.01, "mm": 0.001}
+UNITS = {
+    "x": LENGTHS,
+    "y": LENGTHS,
+    "yaw": dict.fromkeys(["", "rad", "radians"], 1.0)
+    | dict.fromkeys(["deg", "degrees", "°"], math.pi / 180),
+    "t": {"": 1.0, "s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9},
+    "new_segment": {"": 1.0},
+}
+Row = tuple[int, list[str]]  # A line number and its cells.
+
+
+def read_poses_csv(file: Path, size: int | None) -> Run:
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    text = charset_normalizer.from_path(file, cp_isolation=encodings, threshold=1).best()
+    header, rows = _table(str(text or ""))
+    check_count(len(rows))
+    columns = _columns(header, rows)
+    poses = np.stack([columns["x"], columns["y"], columns["yaw"]], -1)
+    times = columns.get("t")
+    position = [name for name, _ in header].index("image")
+    paths = [_locate(file.parent, cells[position], line) for line, cells in rows]
+
+    order = _frame_order([path.name for path in paths], poses, times)
+    if times is not None and len(back := np.flatnonzero(np.diff(times[order]) < 0)):
+        raise ValueError(
+            f"line {rows[order[back[0] + 1]][0]}: t runs backwards. Sort the rows by t or, "
+            "if the clock restarted there, make two runs"
+        )
+    unlisted = _count_unlisted(file.parent, paths)
+    new_segment = columns.get("new_segment", np.zeros(len(rows)))[order]
+    return Run(
+        load_images([paths[index] for index in order], size),
+        poses[order],
+        None if times is None else times[order],
+        dropped={f"not listed in {file.name}": unlisted} if unlisted else {},
+        notes=() if order == sorted(order) else ("rows sorted as text were put in frame order",),
+        breaks=tuple(np.flatnonzero(new_segment[1:]) + 1),
+    )
+
+
+def write_run(folder: str | Path, run: Run) -> None:
+    """Save `run` as PNGs and a `poses.csv` in a new or empty `folder`, whole or not at all."""
+    folder = Path(folder).expanduser()
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ValueError(f"{folder} already exists, and a run is never written over anything.")
+    columns = {"image": [f"{index:06d}.png" for index in range(len(run))]}
+    columns |= zip(("x", "y", "yaw"), run.poses.T.tolist())
+    if run.times is not None:
+        columns["t"] = run.times.tolist()
+    if run.breaks:
+        columns["new_segment"] = [str(int(index in run.breaks)) for index in range(len(run))]
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
+        draft = Path(scratch, "run")
+        draft.mkdir()
+        for name, frame in zip(columns["image"], run.frames):
+            Image.fromarray(frame).save(draft / name)
+        with open(draft / "poses.csv", "w", newline="", encoding="utf-8") as file:
+            csv.writer(file).writerows([list(columns), *zip(*columns.values())])
+        draft.rename(folder)
+
+
+def _table(text: str) -> tuple[list[tuple[str, str]], list[Row]]:
+    """The header as (name, unit) pairs and the rows below it, by the separator that shows one."""
+    closest: list[str] = []
+    for separator in ",;\t| ":
+        rows = _rows(text, separator)
+        for _, cells in islice(rows, 100):
+            header = [_heading(cell) for cell in cells]
+            found = [name for name in REQUIRED if name in dict(header)]
+            if len(found) == len(REQUIRED):
+                return header, list(islice(rows, MAX_FRAMES + 1))
+            closest = max(closest, found, key=len)
+    missing = ", ".join(name for name in REQUIRED if name not in closest)
+    raise ValueError(f"no header row names the columns {', '.join(REQUIRED)} (missing: {missing})")
+
+
+def _rows(text: str, separator: str) -> Iterator[Row]:
+    lines = io.StringIO(text, newline=None)
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+    try:
+        for raw in reader:
+            cells = [cell.strip() for cell in raw]
+            if any(cells) and not (cells[0].startswith("#") and not any(cells[1:])):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise ValueError(f"line {reader.line_num}: {error}; is a quote left open?") from error
+
+
+def _heading(cell: str) -> tuple[str, str]:
+    name, *unit = re.split(r"[(\[]", cell.casefold().lstrip("#"), maxsplit=1)
+    return name.strip(), "".join(unit).strip(" )]")
+
+
+def _columns(header: list[tuple[str, str]], rows: list[Row]) -> dict[str, np.ndarray]:
+    """The numeric columns, in metres, radians and seconds."""
+    names = [name for name, _ in header]
+    for name in ("image", *UNITS):
+        if names.count(name) > 1:
+            raise ValueError(f"the header names the column {name} twice")
+    width = max(index for index, name in enumerate(names) if name) + 1
+    for line, cells in rows:
+        if any(cells[len(header) :]):
+            raise ValueError(
+                f"line {line} has {len(cells)} cells, but the header has {len(header)}. "
+                "With decimal commas, separate the columns by semicolons"
+            )
+        cells += [""] * (width - len(cells))
+    columns = {}
+    for index, (name, unit) in enumerate(header):
+        if name not in UNITS:
+            continue
+        if unit not in UNITS[name]:
+            known = ", ".join(filter(None, UNITS[name]))
+            raise ValueError(f"the column {name} has the unit {unit!r}; use one of {known}")
+        column = [(line, cells[index]) for line, cells in rows]
+        if name in REQUIRED or any(cell for _, cell in column):
+            columns[name] = _numbers(name, column) * UNITS[name][unit]
+    return columns
+
+
+def _numbers(name: str, column: list[tuple[int, str]]) -> np.ndarray:
+    has_points = any("." in cell for _, cell in column)
+    values = []
+    for line, cell in column:
+        if has_points and "," in cell:
+            raise ValueError(
+                f"line {line}: {name} is {cell!r}, in a column with both points and commas. "
+                "Use one decimal mark and no thousands separator"
+            )
+        try:
+            values.append(float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")))
+        except ValueError:
+            raise ValueError(f"line {line}: {name} is {cell!r}, which is not a number") from None
+        if not math.isfinite(values[-1]):
+            raise ValueError(f"line {line}: {name} is {cell!r}; NaN and infinity cannot be right")
+    return np.array(values)
+
+
+def _locate(folder: Path, cell: str, line: int) -> Path:
+    if not cell:
+        raise ValueError(f"line {line} names no image")
+    windows = PureWindowsPath(cell)
+    if windows.drive and not Path(cell).exists():
+        # The run was copied from another machine: the end of the path is still right.
+        tails = (folder.joinpath(*windows.parts[start:]) for start in range(1, len(windows.parts)))
+        return next((tail for tail in tails if tail.is_file()), Path(cell))
+    return folder / cell.replace("\\", "/")
+
+
+def _frame_order(names: list[str], poses: np.ndarray, times: np.ndarray | None) -> list[int]:
+    """The rows' own order, unless they were sorted as text (1, 10, 2) with their poses."""
+    order = list(range(len(names)))
+    patterns = {re.sub(r"\d+(?=\D*$)", "", name) for name in names}
+    natural = sorted(order, key=lambda index: natural_order(names[index]))
+    if natural == order or names != sorted(names) or len(patterns) > 1:
+        return order
+    track = poses if times is None else times
+    if np.abs(np.diff(track[natural], axis=0)).sum() > np.abs(np.diff(track, axis=0)).sum():
+        raise ValueError(
+            "the image names are sorted as text (1, 10, 2) while the poses are in driving order, "
+            "so they are paired wrongly. List the images by number"
+        )
+    return natural
+
+
+def _count_unlisted(folder: Path, paths: list[Path]) -> int:
+    """Images beside the listed ones. Those outside the run's folder may be other runs'."""
+    listed = set(paths)
+    return sum(
+        path not in listed and path.suffix.lower() in IMAGE_SUFFIXES
+        for parent in {path.parent for path in paths}
+        if parent.is_dir() and parent.resolve().is_relative_to(folder.resolve())
+        for path in parent.glob("[!.]*")
+    )
