@@ -1,0 +1,54 @@
+PYTHON ?= python3
+BIN := .venv/bin
+LINT := .venv-lint/bin
+MESA := apt-get install -y libegl1 libgl1-mesa-dri libopengl0
+CAN_RENDER := $(BIN)/python -c 'from futreg_keras import runtime; import mujoco; \
+	runtime.headless() and mujoco.Renderer(mujoco.MjModel.from_xml_string("<mujoco/>")).close()'
+CHECK_PYTHON := $(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or \
+	sys.exit("Python 3.11, 3.12 or 3.13 is needed. Name one: make install PYTHON=python3.11")'
+
+.PHONY: install reproduce test lint publish figures
+
+install: .venv/installed
+	@$(CAN_RENDER) 2>/dev/null || if [ "$$(uname)" != Linux ]; then \
+		$(CAN_RENDER); \
+	elif [ "$$(id -u)" = 0 ] && command -v apt-get >/dev/null; then \
+		apt-get update && DEBIAN_FRONTEND=noninteractive $(MESA) && $(CAN_RENDER); \
+	else \
+		echo "MuJoCo needs Mesa's EGL to render without a display. On Debian or Ubuntu, run:"; \
+		echo "  sudo apt-get update && sudo $(MESA)"; \
+		exit 1; \
+	fi
+
+.venv/installed: requirements.txt pyproject.toml
+	@test -x $(BIN)/pip || $(CHECK_PYTHON)
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install -r requirements.txt
+	$(BIN)/pip install --no-deps tf-agents==0.19.0
+	touch $@
+
+.venv-lint/installed: requirements-lint.txt
+	test -x $(LINT)/pip || $(PYTHON) -m venv .venv-lint
+	$(LINT)/pip install -r requirements-lint.txt
+	touch $@
+
+# make reproduce [PROFILE=quick|paper] [DATA=folder] [OUT=folder]
+reproduce: install
+	@$(BIN)/futreg reproduce \
+		$${PROFILE:+"--profile=$$PROFILE"} $${DATA:+"--data=$$DATA"} $${OUT:+"--out=$$OUT"}
+
+# The notebooks' stored outputs are those of the quick profile in the simulated office.
+test: install
+	env -u FUTREG_PROFILE -u FUTREG_DATA $(BIN)/pytest tests
+	env -u FUTREG_PROFILE -u FUTREG_DATA $(BIN)/pytest --nbval notebooks
+
+lint: .venv-lint/installed
+	$(LINT)/ruff check .
+	$(LINT)/ruff format --check .
+	$(LINT)/mypy
+
+publish: install
+	$(BIN)/python -m futreg_keras.publish
+
+figures: install
+	$(BIN)/python -m futreg_keras.publish --redraw

@@ -1,0 +1,17 @@
+"""Settings shared by the unit tests and by `pytest --nbval notebooks`."""
+
+import os
+from pathlib import Path
+
+import futreg_keras  # noqa: F401  (prepares TensorFlow and MuJoCo before any test imports them)
+
+os.environ.pop("FUTREG_ROBOT", None)  # A test must never reach a real robot.
+for name in ("FUTREG_DATA", "FUTREG_WORKSPACE"):  # A kernel starts in its notebook's folder.
+    if os.environ.get(name):
+        os.environ[name] = str(Path(os.environ[name]).expanduser().resolve())
+
+
+def pytest_configure(config):
+    # Another environment may have registered itself as the user's "python3" kernel.
+    if not config.getoption("nbval_kernel_name", None):
+        config.option.nbval_current_env = True
