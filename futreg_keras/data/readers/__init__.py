@@ -5,8 +5,11 @@ from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
 
+from futreg_keras.data.readers.bag import read_bag
+from futreg_keras.data.readers.odom_txt import read_odom_txt
 from futreg_keras.data.readers.plausibility import check_plausible
 from futreg_keras.data.readers.poses_csv import read_poses_csv, write_run
+from futreg_keras.data.readers.vint import read_vint
 from futreg_keras.data.run import Run
 
 __all__ = ["is_bag", "is_run", "read_run", "write_run"]
@@ -14,6 +17,7 @@ __all__ = ["is_bag", "is_run", "read_run", "write_run"]
 # An unfinished `.bag.active` is among them so that it gets an error and is not overlooked.
 BAG_ENDINGS = (".bag", ".mcap", ".db3", ".bag.active")
 INDEX_FILES = ("poses.csv", "traj_data.pkl", "*_odom.txt", "metadata.yaml")
+READERS = {".csv": read_poses_csv, ".pkl": read_vint, ".txt": read_odom_txt}
 
 
 def read_run(
@@ -35,7 +39,12 @@ def read_run(
         raise ValueError(f"`size` must be a positive whole number or None. Received: {size!r}")
     source = _find_source(path)
     try:
-        run = read_poses_csv(source, size)
+        if is_bag(source):
+            run = read_bag(source, size, image_topic, pose_topic)
+        elif source.suffix.lower() == ".yaml":
+            run = read_bag(source.parent, size, image_topic, pose_topic)
+        else:
+            run = READERS[source.suffix.lower()](source, size)
         check_plausible(run.poses, run.times)
     except ValueError as error:
         raise ValueError(f"{source}: {str(error).removeprefix('Run: ').rstrip('.')}.") from error
@@ -65,8 +74,8 @@ def _find_source(path: Path) -> Path:
     if path.is_dir():
         found = _index_files(path) or sorted(filter(is_bag, path.glob("[!.]*")))
     else:
-        known = is_bag(path) or path.suffix.lower() == ".csv" or path.name.endswith(".txt")
-        found = [path] if known or path.name in INDEX_FILES else []
+        known = is_bag(path) or path.suffix.lower() in READERS or path.name in INDEX_FILES
+        found = [path] if known else []
     if len(found) > 1:
         names = ", ".join(file.name for file in found)
         raise ValueError(f"{path} holds several recordings ({names}); a run is one of them.")

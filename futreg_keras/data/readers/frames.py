@@ -42,7 +42,7 @@ class FrameStack:
         self.frames[self.filled] = crop_resize(frame, self.size) if self.size else frame
         self.filled += 1
 
-    def keep(self, indices: np.ndarray) -> np.ndarray:
+    def keep(self, indices: Sequence[int]) -> np.ndarray:
         """The frames at these rising indices, moved in place, as a copy would double the memory."""
         for target, source in enumerate(indices):
             self.frames[target] = self.frames[source]
