@@ -1,0 +1,1 @@
+"""Functional Keras models, assembled from `futreg_keras.layers`."""

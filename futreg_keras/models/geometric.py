@@ -1,0 +1,53 @@
+"""The geometric future regressor: predict depth, warp the frame, and paint in the rest."""
+
+import keras
+from keras import layers, ops
+
+from futreg_keras.layers.camera import GroundCamera
+from futreg_keras.layers.common import Tensor
+from futreg_keras.layers.subpixel import SubPixelConv
+from futreg_keras.models.blocks import action_input, centre, conv, frame_input
+
+
+def _u_net(image: Tensor, outputs: int, name: str) -> Tensor:
+    start = keras.Input(image.shape[1:])
+    fine = conv(32, 3, 2)(conv(16, 4, 2)(start))
+    middle = conv(48, 3, 2)(fine)
+    coarse = conv(64)(conv(64, 3, 2)(middle))
+    middle = conv(48)(middle + SubPixelConv(48, kernel_size=1)(coarse))
+    fine = conv(32)(fine + SubPixelConv(32, kernel_size=1)(middle))
+    return keras.Model(start, SubPixelConv(outputs, 4)(fine), name=name)(image)
+
+
+def geometric_regressor(
+    field_of_view: float | None = None, pitch: float | None = None
+) -> keras.Model:
+    """{"frame", "action"} to the next frame. The two angles, in degrees, are learned if not given."""
+    frame, action = frame_input(), action_input()
+    camera = GroundCamera(field_of_view, pitch, name="camera")
+    floor = ops.stop_gradient(camera(frame, operation="floor"))
+    raw = _u_net(layers.Concatenate()([centre(frame), floor]), 1, "depth")
+    relief = layers.Activation("softplus", name="relief")(0.5 * raw - 1.5)
+    warped = camera(frame, relief, action, operation="forward")
+    painted = ops.sigmoid(0.5 * _u_net(centre(ops.stop_gradient(warped)), 4, "fill"))
+    trust = ops.minimum(1.5 * painted[..., 3:], 1.0)
+    future = trust * warped[..., :3] + (1 - trust) * painted[..., :3]
+    return keras.Model({"frame": frame, "action": action}, future, name="regressor")
+
+
+def relief_model(regressor: keras.Model) -> keras.Model:
+    """A frame to its relief: how much nearer than the bare floor each pixel is, in 1/m."""
+    return keras.Model(regressor.input["frame"], regressor.get_layer("relief").output, name="depth")
+
+
+def geometric_trainer(regressor: keras.Model) -> keras.Model:
+    """Adds the same image loss backwards in time, and a prior of a bare, smooth floor."""
+    inputs = regressor.input | {"next_frame": frame_input("next_frame")}
+    relief = regressor.get_layer("relief").output
+    camera = regressor.get_layer("camera")
+    past = camera(inputs["next_frame"], relief, inputs["action"], operation="backward")
+    past_error = ops.abs(past[..., :3] - inputs["frame"]) * past[..., 3:]
+    steps = [relief[:, 1:] - relief[:, :-1], relief[:, :, 1:] - relief[:, :, :-1], 0.2 * relief]
+    prior = layers.Add()([layers.GlobalAveragePooling2D()(ops.abs(step)) for step in steps])
+    outputs = {"future": regressor.output, "past_error": past_error, "prior": prior}
+    return keras.Model(inputs, outputs)

@@ -1,0 +1,127 @@
+"""`fit()`, with a progress bar, a seed, and a cache keyed by the model and its data."""
+
+import inspect
+import json
+import re
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import pandas as pd
+import tensorflow as tf
+from keras import ops
+from tqdm import tqdm
+
+from futreg_keras.cache import cached, digest
+from futreg_keras.data.batches import Batch
+from futreg_keras.layers import common
+
+_CURVE_POINTS = 20
+
+
+@common.serialisable
+def minimise(_: common.Tensor, output: common.Tensor) -> common.Tensor:
+    """The loss for an output that is itself an error."""
+    return ops.mean(output)
+
+
+def reseed(seed: int) -> None:
+    """Make the next model's weights, and its layers' names, depend on `seed` alone."""
+    keras.backend.clear_session(free_memory=False)
+    keras.utils.set_random_seed(seed)
+
+
+def fingerprint(model: keras.Model) -> str:
+    """Changes with the model's graph, its weights, and the code of this package's layers in it."""
+    config = re.sub(r'"shared_object_id": \d+', "", model.to_json())
+    numbers: dict[str, str] = {}
+    # Automatic names count up through a process; only their order means anything.
+    config = re.sub(
+        r'"([a-z][a-z\d_]*?)(_\d+)?"', lambda m: numbers.setdefault(m[0], f"{m[1]}{len(numbers)}"), config
+    )
+    names = sorted(set(re.findall(r'"module": "(futreg_keras[\w.]*)"', config)))
+    modules = [__import__(name, fromlist=["_"]) for name in names]
+    return digest(config, modules, common, model.get_weights())
+
+
+def train(
+    name: str,
+    model: keras.Model,
+    losses: Mapping[str, tuple[Any, float]],
+    batches: Callable[[np.random.Generator], Iterator[Batch]],
+    depends_on: Any,
+    updates: int,
+    seed: int,
+    learning_rate: float = 2e-3,
+) -> pd.DataFrame:
+    """Fit `model` in place, or give it the weights that the very same fit ended with before.
+
+    Args:
+        losses: for each output's name, a Keras loss and its weight.
+        batches: makes the endless batches from a random generator.
+        depends_on: whatever else decides what the batches hold.
+
+    Returns:
+        The learning curve: updates, seconds and each loss.
+    """
+
+    def fit(folder: Path) -> None:
+        def select(batch: Batch) -> Batch:
+            inputs, labels = batch
+            nothing = np.zeros(len(inputs["frame"]), np.float32)
+            return {n: inputs[n] for n in model.input}, {n: labels.get(n, nothing) for n in losses}
+
+        started = time.perf_counter()
+        tf.config.experimental.enable_op_determinism()
+        epochs = min(_CURVE_POINTS, updates)
+        steps, warm_up = updates // epochs, updates // 20
+        rate = keras.optimizers.schedules.CosineDecay(
+            learning_rate / 20, updates - warm_up, 0.02, "rate", learning_rate, warm_up
+        )
+        # A twin over the same layers, so that the model itself is saved without an optimiser.
+        outputs = model.output if isinstance(model.output, dict) else dict.fromkeys(losses, model.output)
+        twin = keras.Model(model.input, {n: outputs[n] for n in losses})
+        twin.compile(
+            keras.optimizers.Adam(rate, beta_2=0.99, global_clipnorm=2.0),
+            {n: loss for n, (loss, _) in losses.items()},
+            {n: weight for n, (_, weight) in losses.items()},
+            jit_compile=False,
+        )
+        rows = []
+        with tqdm(total=epochs * steps, desc=f"Training {name}", leave=False, mininterval=1) as bar:
+
+            def note(epoch: int, logs: dict[str, float]) -> None:
+                seconds = time.perf_counter() - started
+                rows.append({"updates": (epoch + 1) * steps, "seconds": seconds, **logs})
+                bar.set_postfix(loss=logs["loss"])
+                if not np.isfinite(logs["loss"]):
+                    raise FloatingPointError(f"Training {name} diverged: its loss is not finite.")
+
+            progress = keras.callbacks.LambdaCallback(
+                on_epoch_end=note, on_train_batch_end=lambda *_: bar.update()
+            )
+            stream = map(select, batches(np.random.default_rng(seed)))
+            twin.fit(
+                (batch for batch in stream),
+                epochs=epochs,
+                steps_per_epoch=steps,
+                shuffle=False,
+                verbose=0,
+                callbacks=[progress],
+            )
+        np.savez(folder / "weights.npz", *model.get_weights())
+        pd.DataFrame(rows).to_csv(folder / "curve.csv", index=False)
+
+    recipe = [
+        (n, json.dumps(keras.saving.serialize_keras_object(loss)), weight)
+        for n, (loss, weight) in losses.items()
+    ]
+    settings = (updates, seed, learning_rate, keras.__version__, tf.__version__)
+    key = (fingerprint(model), recipe, depends_on, settings, inspect.getmodule(train))
+    folder = cached(name, key, fit)
+    with np.load(folder / "weights.npz") as weights:
+        model.set_weights(list(weights.values()))
+    return pd.read_csv(folder / "curve.csv")
