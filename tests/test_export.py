@@ -1,0 +1,127 @@
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import keras
+import numpy as np
+import pytest
+from ai_edge_litert.interpreter import Interpreter
+from keras import layers, ops
+
+import futreg_keras as fk
+from futreg_keras.data.images import crop_resize
+from futreg_keras.sim.protocols import draw_trial
+from futreg_keras.sim.shapes import TARGETS
+from futreg_keras.sim.trials import Episode
+
+PAGE = (Path(__file__).resolve().parents[1] / "docs" / "export.md").read_text(encoding="utf-8")
+[SCRIPT] = [code for code in re.findall(r"```python\n(.*?)```", PAGE, re.S) if "class " in code]
+ON_A_BARE_ROBOT = f"""
+import sys
+sys.modules.update(dict.fromkeys(["tensorflow", "keras", "futreg_keras", "PIL"]))
+{SCRIPT}
+policy, steps, actions = LitePolicy("policy.tflite"), np.load("steps.npz"), []
+for frame, target, first in zip(steps["frames"], steps["targets"], steps["firsts"]):
+    if first:
+        policy.reset()
+    actions.append(policy.act(frame, target))
+np.save("actions.npy", actions)
+"""
+
+
+class Untrained:
+    """A policy with random weights, whose choices depend on frame, target and memory alike."""
+
+    targets, image_size = TARGETS, 32
+
+    def __init__(self, memory_size):
+        keras.utils.set_random_seed(0)
+        self.memory_size = memory_size
+        frame = keras.Input((32, 32, 3), name="frame")
+        target = keras.Input((), dtype="int32", name="target")
+        memory = keras.Input((memory_size,), name="memory")
+        seen = layers.Flatten()(layers.Conv2D(8, 5, strides=4)(frame - 0.5))
+        parts = [seen * 4, ops.one_hot(target, len(TARGETS)), memory * 8]
+        features = layers.Dropout(0.5)(layers.Concatenate()(parts))
+        values = layers.Dense(12)(features)
+        action = layers.Embedding(12, 3)(ops.top_k(values, 1)[1][:, 0]) * np.float32([1, 0, 10])
+        remembered = layers.Dense(memory_size, "tanh")(features) if memory_size else memory * 1
+        self.network = keras.Model(
+            {"frame": frame, "target": target, "memory": memory},
+            {"action": action, "memory": remembered, "values": values},
+        )
+
+    def reset(self):
+        self.memory = np.zeros((1, self.memory_size), np.float32)
+
+    def act(self, frame, target):
+        image = crop_resize(frame, self.image_size)[None] / np.float32(255)
+        inputs = {
+            "frame": image,
+            "target": np.int32([TARGETS.index(target)]),
+            "memory": self.memory,
+        }
+        outputs = self.network.predict_on_batch(inputs)
+        self.memory = outputs["memory"]
+        return outputs["action"][0]
+
+
+def agreement(policy, folder, protocols, forget=False):
+    """The share of steps on which the documented script acts as the Keras policy does."""
+    steps = []
+    for protocol in protocols:
+        for target in policy.targets:
+            episode = Episode(draw_trial(protocol, target, 0, seed=4242), self_stop=True)
+            policy.reset()
+            while not episode.done:
+                frame = episode.observe()
+                action = policy.act(frame, target)
+                steps.append((frame, target, forget or episode.steps == 0, action))
+                episode.step(action)
+    frames, targets, firsts, expected = zip(*steps, strict=True)
+    assert len(steps) >= 100 and len(np.unique(expected, axis=0)) >= 3
+    np.savez(folder / "steps.npz", frames=frames, targets=targets, firsts=firsts)
+    fk.export_litert(policy, folder / "policy.tflite")
+    subprocess.run([sys.executable, "-c", ON_A_BARE_ROBOT], cwd=folder, check=True)
+    return np.isclose(np.load(folder / "actions.npy"), expected, atol=1e-4).all(axis=1).mean()
+
+
+def test_the_documented_script_acts_as_the_shipped_policy(tmp_path):
+    protocols = ["paper", "search", "clutter", "new_room"]
+    assert agreement(fk.load_policy(), tmp_path, protocols) >= 0.99
+
+
+@pytest.mark.parametrize("memory_size", [0, 16])
+def test_the_documented_script_acts_as_an_untrained_policy(tmp_path, memory_size):
+    assert agreement(Untrained(memory_size), tmp_path, ["search"]) >= 0.99
+
+
+def test_the_comparison_notices_lost_memory(tmp_path):
+    assert agreement(Untrained(16), tmp_path, ["search"], forget=True) < 0.9
+
+
+def test_frames_of_any_shape_are_resized_as_in_training_and_names_survive(tmp_path, capfd):
+    policy = Untrained(0)
+    policy.targets = ["tasse à café", 'the "red" one']
+    capfd.readouterr()
+    path = fk.export_litert(policy, tmp_path / "new folder" / "policy.tflite")
+    assert capfd.readouterr() == ("", "")
+    assert list(path.parent.iterdir()) == [path]
+    script = {}
+    exec(SCRIPT, script)
+    assert script["LitePolicy"](path).targets == policy.targets
+
+    resize = Interpreter(str(path)).get_signature_runner("crop_resize")
+    rng = np.random.default_rng(0)
+    for shape in [(480, 640), (641, 360), (32, 32), (1, 1), *rng.integers(2, 200, (30, 2))]:
+        frame = rng.integers(0, 256, (*shape, 3), np.uint8)[..., ::-1]
+        error = np.abs(np.round(resize(frame=frame)["image"] * 255) - crop_resize(frame, 32))
+        assert error.max() <= 1 and error.mean() < 0.1, shape
+
+
+def test_something_that_is_not_a_policy_leaves_the_old_file(tmp_path):
+    (tmp_path / "policy.tflite").write_text("old")
+    with pytest.raises(ValueError, match="load_policy"):
+        fk.export_litert("my-policy-folder", tmp_path / "policy.tflite")
+    assert (tmp_path / "policy.tflite").read_text() == "old"
