@@ -1,6 +1,7 @@
 """One recording of a robot, simulated or real."""
 
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 
@@ -67,7 +68,7 @@ class Run:
         """The stretches with no gap or odometry reset in them. Every frame is in exactly one."""
         found = find_breaks(self.poses, self.times).tolist()
         edges = sorted({0, *found, *self.breaks, len(self)})
-        return [slice(start, stop) for start, stop in zip(edges, edges[1:])]
+        return [slice(start, stop) for start, stop in pairwise(edges)]
 
     def metres(self) -> float:
         """The distance driven within segments."""

@@ -39,10 +39,8 @@ def read_run(
         raise ValueError(f"`size` must be a positive whole number or None. Received: {size!r}")
     source = _find_source(path)
     try:
-        if is_bag(source):
+        if source.is_dir() or is_bag(source):
             run = read_bag(source, size, image_topic, pose_topic)
-        elif source.suffix.lower() == ".yaml":
-            run = read_bag(source.parent, size, image_topic, pose_topic)
         else:
             run = READERS[source.suffix.lower()](source, size)
         check_plausible(run.poses, run.times)
@@ -71,6 +69,7 @@ def _index_files(folder: Path) -> list[Path]:
 
 
 def _find_source(path: Path) -> Path:
+    """The bag, or the file of poses, that `path` stands for."""
     if path.is_dir():
         found = _index_files(path) or sorted(filter(is_bag, path.glob("[!.]*")))
     else:
@@ -84,4 +83,4 @@ def _find_source(path: Path) -> Path:
             f"{path} is not a recording. A run is a .bag, .mcap or .db3 file, a ROS 2 bag folder, "
             "or a folder of images with a poses.csv, traj_data.pkl or <run>_odom.txt."
         )
-    return found[0]
+    return found[0].parent if found[0].suffix.lower() == ".yaml" else found[0]

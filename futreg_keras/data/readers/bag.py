@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 import numpy as np
 from rosbags.highlevel import AnyReader
@@ -27,10 +28,17 @@ FIXED_FRAME = re.compile("odom|map|world")
 BASE_FRAME = re.compile("base(_link|_footprint)?$")
 
 
+class _QuotedPath(type(Path())):  # type: ignore[misc]
+    """rosbags formats a `.db3` path into an SQLite URI, where "#", "?" and "%" would change it."""
+
+    def __format__(self, spec: str) -> str:
+        return quote(str(self))
+
+
 def read_bag(path: Path, size: int | None, image_topic: str | None, pose_topic: str | None) -> Run:
     # Older ROS 2 bags carry no message definitions.
     with _damage_named():
-        bag = AnyReader([path], default_typestore=get_typestore(Stores.LATEST))
+        bag = AnyReader([_QuotedPath(path)], default_typestore=get_typestore(Stores.LATEST))
         bag.open()
     with closing(bag):
         if not _topics(bag, ODOMETRY + TF + POSES):
@@ -104,7 +112,7 @@ def _listing(bag: AnyReader) -> str:
 def _no_pose(bag: AnyReader) -> ValueError:
     return ValueError(
         "no pose was found. Record Odometry, PoseStamped, PoseWithCovarianceStamped, or /tf from "
-        f"odom to base_link. {_listing(bag)}"
+        f"odom to base_link; pose_topic='/tf' lists other frames. {_listing(bag)}"
     )
 
 
@@ -141,21 +149,19 @@ def _choose_track(bag: AnyReader, name: str | None) -> Stream:
     """The robot's poses: from odometry if there is any, then from /tf, then from pose topics."""
     if name:
         topic, _, child = name.partition(":")
-        tracks = _read_tracks(bag, _named(bag, "pose_topic", topic, ODOMETRY + TF + POSES), child)
-        if not tracks:
-            raise ValueError(f"no pose was found on {name}; name a frame as in '/tf:base_link'")
-        return _planar(tracks)
+        topic = _named(bag, "pose_topic", topic, ODOMETRY + TF + POSES)
+        return _planar(_read_tracks(bag, topic, child))
     for types in ODOMETRY, TF, POSES:
-        tracks = {}
+        tracks: dict[str, array] = {}
         for topic in _topics(bag, types):
             if not NOT_WHERE_THE_ROBOT_IS.search(topic):
-                tracks |= _read_tracks(bag, topic, "")
+                tracks |= _read_tracks(bag, topic)
         if tracks:
             return _planar(tracks)
     raise _no_pose(bag)
 
 
-def _read_tracks(bag: AnyReader, topic: str, child: str) -> dict[str, array]:
+def _read_tracks(bag: AnyReader, topic: str, child: str | None = None) -> dict[str, array]:
     """The topic's candidates for the robot's pose, by the `pose_topic` that would choose each."""
     rows: dict[tuple[str, str], array] = defaultdict(lambda: array("d"))
 
@@ -176,6 +182,9 @@ def _read_tracks(bag: AnyReader, topic: str, child: str) -> dict[str, array]:
     else:
         edges = [edge for edge in rows if FIXED_FRAME.search(edge[0])]
         edges = [edge for edge in edges if BASE_FRAME.search(edge[1])]
+    if not edges and child is not None:
+        links = ", ".join(f"{topic}:{frame} (from {parent})" for parent, frame in rows)
+        raise ValueError(f"pass pose_topic= to choose the robot's frame among {links}")
     return {f"{topic}:{edge[1]}": rows[edge] for edge in edges}
 
 
@@ -192,5 +201,9 @@ def _planar(tracks: dict[str, array]) -> Stream:
             f"the poses on {topic} do not have z up, as in a camera's optical frame. "
             "Pass pose_topic= to choose the base's pose"
         )
+    steps = np.diff(x + 1j * y)
+    darts = (np.abs(steps[1:]) > 0.05) & (np.abs(steps[1:] + steps[:-1]) < np.abs(steps[1:]) / 2)
+    if darts.sum() > max(10, len(darts) / 10):
+        raise ValueError(f"the poses on {topic} dart back and forth; they need one source, not two")
     yaw = np.arctan2(2 * (qw * qz + qx * qy), 1 - 2 * (qy**2 + qz**2))
     return Stream(stamps, arrivals, np.stack([x, y, yaw], -1))

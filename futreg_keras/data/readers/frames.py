@@ -69,8 +69,8 @@ def load_images(paths: Sequence[Path], size: int | None) -> np.ndarray:
     return stack.frames
 
 
-def numbered_images(folder: Path, prefix: str, count: int) -> list[Path]:
-    """`<prefix>0.jpg`, `<prefix>1.jpg`, ... in order, which must be one for each of `count` poses."""
+def numbered_images(folder: Path, prefix: str, digits: int, count: int) -> list[Path]:
+    """`<prefix>0.jpg`, `<prefix>1.jpg`, ... in order: one for each of `count` poses."""
     numbered = sorted(
         (int(match[1]), path)
         for path in folder.iterdir()
@@ -78,9 +78,10 @@ def numbered_images(folder: Path, prefix: str, count: int) -> list[Path]:
         and path.suffix.lower() in IMAGE_SUFFIXES
     )
     for expected, (number, path) in enumerate(numbered):
-        if number != expected:
-            cause = "is missing" if number > expected else "is there twice"
-            raise ValueError(f"image number {min(number, expected)} {cause} (see {path.name})")
+        if number < expected:
+            raise ValueError(f"{path} and {numbered[expected - 1][1].name} have the same number")
+        if number > expected:
+            raise ValueError(f"the image {prefix}{expected:0{digits}d}{path.suffix} is missing")
     if len(numbered) != count:
         raise ValueError(f"there are {count} poses, but {len(numbered)} images in {folder}")
     return [path for _, path in numbered]

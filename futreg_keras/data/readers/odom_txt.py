@@ -29,5 +29,5 @@ def read_odom_txt(file: Path, size: int | None) -> Run:
     if len(bad := np.flatnonzero(np.abs(np.hypot(z, w) - 1) > 0.2)):
         raise ValueError(f"frame {bad[0]}: z and w are not those of a level robot's quaternion")
     folder = file.parent / "rgb" if (file.parent / "rgb").is_dir() else file.parent
-    frames = load_images(numbered_images(folder, "frame", len(x)), size)
+    frames = load_images(numbered_images(folder, "frame", 6, len(x)), size)
     return Run(frames, np.stack([x, y, wrap(2 * np.arctan2(z, w))], -1))

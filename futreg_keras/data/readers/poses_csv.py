@@ -32,6 +32,8 @@ UNITS = {
     "t": {"": 1.0, "s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9},
     "new_segment": {"": 1.0},
 }
+GROUPED_DIGITS = re.compile(r"-?\d{1,3}([\s,.'])\d{3}(\1\d{3})*(?!\1)[.,]\d+")  # 1,234.5
+THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")  # Or is it a decimal comma?
 Row = tuple[int, list[str]]  # A line number and its cells.
 
 
@@ -70,7 +72,7 @@ def write_run(folder: str | Path, run: Run) -> None:
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise ValueError(f"{folder} already exists, and a run is never written over anything.")
     columns = {"image": [f"{index:06d}.png" for index in range(len(run))]}
-    columns |= zip(("x", "y", "yaw"), run.poses.T.tolist())
+    columns |= zip(("x", "y", "yaw"), run.poses.T.tolist(), strict=True)
     if run.times is not None:
         columns["t"] = run.times.tolist()
     if run.breaks:
@@ -79,10 +81,10 @@ def write_run(folder: str | Path, run: Run) -> None:
     with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
         draft = Path(scratch, "run")
         draft.mkdir()
-        for name, frame in zip(columns["image"], run.frames):
+        for name, frame in zip(columns["image"], run.frames, strict=True):
             Image.fromarray(frame).save(draft / name)
         with open(draft / "poses.csv", "w", newline="", encoding="utf-8") as file:
-            csv.writer(file).writerows([list(columns), *zip(*columns.values())])
+            csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
         draft.rename(folder)
 
 
@@ -132,6 +134,8 @@ def _columns(header: list[tuple[str, str]], rows: list[Row]) -> dict[str, np.nda
                 "With decimal commas, separate the columns by semicolons"
             )
         cells += [""] * (width - len(cells))
+    yaws = [cells[names.index("yaw")] for _, cells in rows]
+    has_points = any("." in yaw for yaw in yaws)  # Never large, so a point there is a decimal one.
     columns = {}
     for index, (name, unit) in enumerate(header):
         if name not in UNITS:
@@ -141,21 +145,24 @@ def _columns(header: list[tuple[str, str]], rows: list[Row]) -> dict[str, np.nda
             raise ValueError(f"the column {name} has the unit {unit!r}; use one of {known}")
         column = [(line, cells[index]) for line, cells in rows]
         if name in REQUIRED or any(cell for _, cell in column):
-            columns[name] = _numbers(name, column) * UNITS[name][unit]
+            columns[name] = _numbers(name, column, has_points) * UNITS[name][unit]
     return columns
 
 
-def _numbers(name: str, column: list[tuple[int, str]]) -> np.ndarray:
-    has_points = any("." in cell for _, cell in column)
+def _numbers(name: str, column: list[tuple[int, str]], file_has_points: bool) -> np.ndarray:
+    has_points = any("." in cell and "," not in cell for _, cell in column)
     values = []
     for line, cell in column:
-        if has_points and "," in cell:
+        number = cell.replace("\N{MINUS SIGN}", "-")
+        if grouped := GROUPED_DIGITS.fullmatch(number):
+            number = number.replace(grouped[1], "")
+        if ("," in number and has_points) or (file_has_points and THOUSANDS.fullmatch(number)):
             raise ValueError(
-                f"line {line}: {name} is {cell!r}, in a column with both points and commas. "
+                f"line {line}: {name} is {cell!r}, in a file with both points and commas. "
                 "Use one decimal mark and no thousands separator"
             )
         try:
-            values.append(float(cell.replace(",", ".").replace("\N{MINUS SIGN}", "-")))
+            values.append(float(number.replace(",", ".")))
         except ValueError:
             raise ValueError(f"line {line}: {name} is {cell!r}, which is not a number") from None
         if not math.isfinite(values[-1]):

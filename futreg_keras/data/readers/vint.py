@@ -25,7 +25,7 @@ def read_vint(file: Path, size: int | None) -> Run:
             "'position' must be [T, 2] or [T, 3], with one 'yaw' for each. "
             f"Received: shapes {position.shape} and {yaw.shape}"
         )
-    frames = load_images(numbered_images(file.parent, "", len(position)), size)
+    frames = load_images(numbered_images(file.parent, "", 1, len(position)), size)
     return Run(frames, np.column_stack([position[:, :2], yaw.ravel()]))
 
 
