@@ -1,0 +1,1 @@
+"""Driving: TF-Agents policies and environments, and a robot behind rosbridge."""

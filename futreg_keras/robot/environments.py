@@ -1,0 +1,112 @@
+"""The simulator and a ROS robot as TF-Agents environments, with the same specs."""
+
+from datetime import datetime
+from pathlib import Path
+
+import numpy as np
+from tf_agents.environments import py_environment
+from tf_agents.trajectories import time_step
+
+from futreg_keras import runtime
+from futreg_keras.data.readers import write_run
+from futreg_keras.data.run import Run
+from futreg_keras.policy import Policy
+from futreg_keras.robot.ros_robot import RosRobot, View
+from futreg_keras.robot.specs import ACTION_SPEC, observation, observation_spec
+from futreg_keras.sim.protocols import Trial
+from futreg_keras.sim.trials import Episode
+
+
+class SimulatorEnvironment(py_environment.PyEnvironment):
+    """One simulated trial, seen as `policy` needs it. Success earns a reward of one.
+
+    `episode` holds the judge's verdict, and `frames` what the camera saw at its full size.
+    """
+
+    def __init__(self, policy: Policy, trial: Trial, self_stop: bool = True):
+        super().__init__(handle_auto_reset=True)
+        self._policy, self.target = policy, trial.target
+        self.episode = Episode(trial, self_stop)
+        self.frames: list[np.ndarray] = []
+
+    def observation_spec(self) -> dict:
+        return observation_spec(self._policy)
+
+    def action_spec(self) -> object:
+        return ACTION_SPEC
+
+    def _reset(self) -> time_step.TimeStep:
+        self.episode, self.frames = Episode(self.episode.trial, self.episode.self_stop), []
+        return time_step.restart(self._observe())
+
+    def _step(self, action: np.ndarray) -> time_step.TimeStep:
+        self.episode.step(action)
+        outcome = time_step.termination if self.episode.done else time_step.transition
+        return outcome(self._observe(), reward=float(self.episode.success))
+
+    def _observe(self) -> dict:
+        self.frames.append(self.episode.observe())
+        return observation(self._policy, self.frames[-1], self.target)
+
+
+class RosEnvironment(py_environment.PyEnvironment):
+    """A drive to `target`, which ends at the zero action or at the robot's step limit.
+
+    However it ends, the robot is disarmed and the drive is saved as a run in `recording`, a new
+    folder under `recordings`. Nothing judges a real robot, so the reward is always zero.
+    """
+
+    def __init__(
+        self, policy: Policy, robot: RosRobot, target: str, recordings: str | Path | None = None
+    ):
+        super().__init__(handle_auto_reset=True)
+        self._policy, self._robot, self.target = policy, robot, target
+        self._recordings = Path(recordings or runtime.workspace() / "drives").expanduser()
+        self._recordings.mkdir(parents=True, exist_ok=True)  # fail before the drive, not after
+        self._views: list[View] = []
+        self._steps = 0
+        self._unsaved = False
+        self.recording: Path | None = None
+
+    @property
+    def frames(self) -> list[np.ndarray]:
+        return [view.frame for view in self._views]
+
+    def observation_spec(self) -> dict:
+        return observation_spec(self._policy)
+
+    def action_spec(self) -> object:
+        return ACTION_SPEC
+
+    def close(self) -> None:
+        self._robot.disarm()
+        if self._unsaved:
+            frames, poses, times = map(np.array, zip(*self._views, strict=True))
+            folder = self._recordings / f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
+            write_run(folder, Run(frames, poses, times))
+            self.recording, self._unsaved = folder, False
+
+    def _reset(self) -> time_step.TimeStep:
+        if self._unsaved:
+            self.close()
+        self._views, self._steps = [], 0
+        return time_step.restart(self._observe())
+
+    def _step(self, action: np.ndarray) -> time_step.TimeStep:
+        self._unsaved |= self._robot.armed
+        self._steps += 1
+        try:
+            self._robot.move(action)
+            seen = self._observe()
+        except BaseException:
+            self.close()
+            raise
+        arrived = not np.any(action)
+        if not arrived and self._steps < self._robot.settings.max_steps:
+            return time_step.transition(seen, reward=0.0)
+        self.close()
+        return (time_step.termination if arrived else time_step.truncation)(seen, reward=0.0)
+
+    def _observe(self) -> dict:
+        self._views.append(self._robot.look())
+        return observation(self._policy, self._views[-1].frame, self.target)

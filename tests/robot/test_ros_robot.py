@@ -1,0 +1,124 @@
+"""A healthy robot: the wire format, and moves that end where they should."""
+
+import json
+import threading
+import time
+from pathlib import Path
+
+import numpy as np
+import pytest
+from websockets.sync.server import serve as serve_websocket
+
+from futreg_keras.data import poses
+from futreg_keras.robot import rosbridge
+from futreg_keras.robot.ros_robot import RobotSettings, RosRobot
+from futreg_keras.robot.rosbridge import RobotError
+
+TRANSCRIPT = Path(__file__).parents[3] / "shared/recordings/rosbridge/ros1_transcript.jsonl"
+RAW, COMPRESSED = "/camera/image_raw", "/camera/image_raw/compressed"
+
+
+@pytest.mark.parametrize(
+    ("ros", "stamped", "topic"),
+    [(1, False, RAW), (1, True, COMPRESSED), (2, False, COMPRESSED), (2, True, RAW)],
+)
+def test_it_sees_and_moves_on_both_versions_of_ros(serve, connect, ros, stamped, topic):
+    server = serve(ros=ros, stamped_commands=stamped)
+    robot = connect(server.address, image_topic=topic, stamped_commands=stamped)
+    np.testing.assert_allclose(robot.look().frame[0, 0], (200, 0, 20), atol=3)
+    robot.move((0.2, 0, 0))
+    view = robot.look()
+    np.testing.assert_allclose(view.pose, (0.2, 0, 0), atol=0.02)
+    np.testing.assert_allclose(view.frame[0, 0], (200, 100 * server.episode.pose[0], 20), atol=3)
+
+
+def test_any_action_ends_where_it_says_within_the_speed_limits(server, connect):
+    server.odometry = np.array([4.0, -2.0, 3.1])  # turns cross yaw = pi
+    robot = connect(server.address)
+    pose = robot.look().pose
+    for action in np.random.default_rng(0).uniform([-0.1, -0.2, -0.7], [0.4, 0.2, 0.7], (8, 3)):
+        robot.move(action)
+        before, pose = pose, robot.look().pose
+        np.testing.assert_allclose(poses.relative(before, pose), poses.limit(action), atol=0.04)
+        assert server.commands[-1] == (0, 0)
+    assert np.abs(server.commands).max(axis=0).tolist() == [0.15, 0.5]
+
+
+def test_the_simulated_robot_keeps_real_time_by_default(serve, connect):
+    robot = connect(serve(fast=False).address)
+    began = time.monotonic()
+    robot.move((0.1, 0, 0))
+    assert time.monotonic() - began > 0.09 / robot.settings.max_speed
+    np.testing.assert_allclose(robot.look().pose, (0.1, 0, 0), atol=0.03)
+
+
+def test_a_raw_vga_frame_fits(serve, connect):
+    server = serve(fast=False)
+    server.episode.shape = (480, 640, 3)
+    assert connect(server.address, image_topic=RAW).look().frame.shape == (480, 640, 3)
+
+
+@pytest.mark.parametrize(
+    "mistake", [{"image_topic": "/typo"}, {"odometry_topic": RAW}], ids=["topic", "type"]
+)
+def test_a_wrong_topic_or_type_is_named(server, monkeypatch, mistake):
+    monkeypatch.setattr(rosbridge, "MIN_CONNECT_SECONDS", 2.0)
+    with pytest.raises(RobotError, match=f"Nothing came on {next(iter(mistake.values()))} "):
+        RosRobot(server.address, RobotSettings(**mistake))
+
+
+def test_frames_without_stamps_are_refused(server, monkeypatch):
+    monkeypatch.setattr(rosbridge, "MIN_CONNECT_SECONDS", 2.0)
+    unstamped = {"header": {"stamp": {"sec": 0, "nanosec": 0}}}
+    server.tamper = lambda topic, message: message | unstamped if topic == COMPRESSED else message
+    with pytest.raises(RobotError, match=f"{COMPRESSED} have no header stamp"):
+        RosRobot(server.address)
+
+
+def test_an_address_without_a_scheme_is_refused(server):
+    with pytest.raises(ValueError, match="must look like"):
+        RosRobot(server.address.removeprefix("ws://"))
+
+
+@pytest.mark.parametrize("name", ["max_speed", "max_turn_rate", "max_steps", "timeout"])
+@pytest.mark.parametrize("value", [0, -1, float("nan"), float("inf"), "1", None])
+def test_a_limit_cannot_be_switched_off(name, value):
+    with pytest.raises(ValueError, match=name):
+        RobotSettings(**{name: value})
+
+
+@pytest.mark.skipif(not TRANSCRIPT.exists(), reason="../shared/recordings is absent")
+@pytest.mark.parametrize(("topic", "stamped"), [(RAW, False), (COMPRESSED, True)])
+def test_it_reads_and_writes_what_the_real_bridge_did(cleanup, connect, topic, stamped):
+    lines = [json.loads(line) for line in TRANSCRIPT.read_text().splitlines()]
+    wire = [(line["dir"], json.loads(line["wire"])) for line in lines]
+    replies = {each["topic"]: each for way, each in wire if way == "server_to_client"}
+    accepted = [each for way, each in wire if way == "client_to_server"]
+    requests = []
+
+    def replay(client):
+        requests.append(subscription := json.loads(client.recv()))
+        reply, stamp = replies[subscription["topic"]], replies["/odom"]["msg"]["header"]["stamp"]
+        while True:
+            now = time.monotonic()
+            stamp = stamp | {"secs": int(now), "nsecs": int(now % 1 * 1e9)}
+            client.send(json.dumps(reply | {"msg": reply["msg"] | {"header": {"stamp": stamp}}}))
+            try:
+                requests.append(json.loads(client.recv(timeout=0.02)))
+            except TimeoutError:
+                pass
+
+    bridge = cleanup.enter_context(serve_websocket(replay, "127.0.0.1", 0))
+    threading.Thread(target=bridge.serve_forever, daemon=True).start()
+    host, port = bridge.socket.getsockname()
+    assert host == "127.0.0.1"
+    robot = connect(f"ws://{host}:{port}", image_topic=topic, stamped_commands=stamped)
+    view = robot.look()
+
+    np.testing.assert_allclose(view.pose, (1.5, -0.25, 0.5))
+    assert view.frame[0, 0].argmax() == 0 and view.frame[0, -1].argmax() == 2  # red, then blue
+    types = {each["type"] for each in accepted if "type" in each}
+    assert {each["type"] for each in requests if "type" in each} <= types
+    command = [each["msg"] for each in accepted if each["op"] == "publish"][2 if stamped else 0]
+    command.get("twist", command)["linear"]["x"] = 0.0
+    assert next(each["msg"] for each in requests if each["op"] == "publish") == command
