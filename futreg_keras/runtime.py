@@ -6,6 +6,7 @@ import importlib
 import logging
 import os
 import sys
+import warnings
 from collections.abc import Iterator
 from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
@@ -98,7 +99,8 @@ def _loading_tf_agents() -> Iterator[None]:
     if not tf.keras.Model.__module__.startswith("tf_keras"):
         raise ImportError(f"tf_agents needs Keras 2, but tf.keras is Keras 3. {_IMPORT_FIRST}")
     gym_notices.notices.notices.clear()  # Advice on upgrading gym, which only tf_agents imports.
-    yield
+    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
+        yield
 
 
 @contextlib.contextmanager
