@@ -1,5 +1,6 @@
 """A policy's Keras network as a TF-Agents policy: drive with it, export it, load it again."""
 
+import logging
 from pathlib import Path
 
 import tensorflow as tf
@@ -57,12 +58,18 @@ def drive(environment: py_environment.PyEnvironment, agent: py_policy.PyPolicy) 
 def export_policy(policy: Policy, folder: str | Path) -> None:
     """Write a SavedModel that runs without this library. Its metadata names the targets."""
     targets = tf.Variable(list(policy.targets), trainable=False)
-    saver = policy_saver.PolicySaver(KerasPolicy(policy), metadata={"targets": targets})
-    saver.save(str(folder))
+    # It warns of the missing `distribution()`, with which loading would need TF Probability.
+    logging.disable(logging.WARNING)
+    try:
+        saver = policy_saver.PolicySaver(KerasPolicy(policy), metadata={"targets": targets})
+        saver.save(str(Path(folder).expanduser()))
+    finally:
+        logging.disable(logging.NOTSET)
 
 
 def load_export(folder: str | Path) -> py_policy.PyPolicy:
     """What `export_policy` wrote, ready for `drive`."""
-    if not (Path(folder) / policy_saver.POLICY_SPECS_PBTXT).is_file():
+    folder = Path(folder).expanduser()
+    if not (folder / policy_saver.POLICY_SPECS_PBTXT).is_file():
         raise FileNotFoundError(f"No exported policy in {folder}")
     return py_tf_eager_policy.SavedModelPyTFEagerPolicy(str(folder), load_specs_from_pbtxt=True)

@@ -7,6 +7,7 @@ import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
 from PIL import Image
+from scipy.stats import rankdata
 from tf_agents.trajectories import Trajectory
 
 from futreg_keras.data import poses
@@ -45,8 +46,9 @@ def draw_step(
     axes["sees"].set_title("Sees")
     axes["sees"].set_xlabel(f"step {number}, target: {target}", parse_math=False)
 
-    picks = axes["picks"]
-    picks.scatter(*_turn_and_length(policy.candidates), c=step.policy_info, s=70, cmap="cividis")
+    # By rank, since one ruinous candidate would give all the rest the same colour.
+    picks, ranks = axes["picks"], rankdata(step.policy_info)
+    picks.scatter(*_turn_and_length(policy.candidates), c=ranks, s=70, cmap="cividis")
     picks.scatter(*_turn_and_length(action), s=240, facecolor="none", edgecolor=CHOSEN, lw=2.5)
     picks.set_title("Picks (yellow is best)" if action.any() else "Has arrived")
     picks.set(xlabel="turn, left to right (°)", ylabel="distance (cm)")
@@ -69,10 +71,9 @@ def save_animation(
     """Write `steps` from `drive`, with the environment's `frames`, as a looping GIF."""
     if not 0 < len(steps) <= len(frames):
         raise ValueError(f"Each step needs a frame. Received: {len(steps)=}, {len(frames)=}")
-    pictures = [
-        draw_step(policy, frames[index], step, index + 1, dpi).quantize(255)
-        for index, step in enumerate(steps)
-    ]
+    drawn = (draw_step(policy, frames[i], step, i + 1, dpi) for i, step in enumerate(steps))
+    # The default palette would spend its colours on the floor, and turn a small target grey.
+    pictures = [picture.quantize(255, Image.Quantize.MAXCOVERAGE) for picture in drawn]
     milliseconds = [500] * (len(pictures) - 1) + [2000]
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     pictures[0].save(path, "GIF", append_images=pictures[1:], duration=milliseconds, loop=0)

@@ -147,7 +147,7 @@ class RosRobot:
             else (0, NEAR_METRES, self.settings.max_speed)
         )
         direction = -np.sign(poses.relative(goal, self._pose)[axis])
-        closest, closest_at = math.inf, self._time
+        closest, overdue = math.inf, self._countdown()
         while True:
             self._sense()
             if not self.armed:
@@ -157,8 +157,8 @@ class RosRobot:
             if remaining <= near:
                 return
             if remaining < closest - near:
-                closest, closest_at = remaining, self._time
-            if self._time - closest_at > STUCK_SECONDS or remaining > closest + 20 * near:
+                closest, overdue = remaining, self._countdown()
+            if overdue() or remaining > closest + 20 * near:
                 raise RobotError(
                     "The robot does not follow its commands. Its wheels are stuck, or its base "
                     f"does not listen on {self.settings.command_topic} with "
@@ -169,13 +169,13 @@ class RosRobot:
 
     def _look(self) -> View:
         self._read_odometry()
-        began, still_pose, still_since = self._time, self._pose, self._time
+        still_pose, still_since, overdue = self._pose, self._time, self._countdown()
         while self._time - still_since < STILL_SECONDS:
             self._hold()
             dx, dy, turn = poses.relative(still_pose, self._pose)
             if math.hypot(dx, dy) > NEAR_METRES / 2 or abs(turn) > NEAR_RADIANS / 2:
                 still_pose, still_since = self._pose, self._time
-            if still_since - began > STUCK_SECONDS:
+            if overdue():
                 raise RobotError("The robot does not come to rest. Is something else driving it?")
 
         # Only the stamp tells when a frame was taken: one that arrives now may be seconds old.
@@ -192,6 +192,12 @@ class RosRobot:
                 "The frames arrive late, or the camera and the base keep different clocks."
             )
         return View(self._decode(image.fields), self._pose, image.stamp)
+
+    def _countdown(self) -> Callable[[], bool]:
+        """Tells when `STUCK_SECONDS` have passed on the robot's clock or, should it crawl, ours."""
+        theirs = self._time + STUCK_SECONDS
+        ours = time.monotonic() + STUCK_SECONDS + self.settings.timeout
+        return lambda: self._time > theirs or time.monotonic() > ours
 
     def _hold(self) -> None:
         if self.armed:

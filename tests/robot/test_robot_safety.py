@@ -183,6 +183,24 @@ def test_wheels_stuck(server, connect, action):
     assert len(server.commands) < 60  # three seconds of them
 
 
+def test_odometry_that_hangs_while_its_clock_crawls(serve, connect):
+    server = serve(fast=False)
+    robot = connect(server.address, timeout=SHORT, max_speed=0.02)
+    hung = {}
+
+    def crawl(topic, message):
+        if topic != "/odom":
+            return message
+        first = hung.setdefault(topic, message)
+        first["header"]["stamp"]["nanosec"] += 1000
+        return first
+
+    server.when_moving = lambda: setattr(server, "tamper", crawl)
+    with pytest.raises(RobotError, match="does not follow"):
+        robot.move(FORWARD)
+    assert_stopped_for_good(server, robot)
+
+
 def test_a_base_that_wants_the_other_twist_is_named(serve, connect):
     robot = connect(serve(stamped_commands=True).address)
     with pytest.raises(RobotError, match="/cmd_vel with stamped_commands=False"):

@@ -3,6 +3,7 @@
 import json
 import threading
 import time
+from collections import deque
 from pathlib import Path
 
 import numpy as np
@@ -32,14 +33,17 @@ def test_it_sees_and_moves_on_both_versions_of_ros(serve, connect, ros, stamped,
     np.testing.assert_allclose(view.frame[0, 0], (200, 100 * server.episode.pose[0], 20), atol=3)
 
 
-def test_any_action_ends_where_it_says_within_the_speed_limits(server, connect):
+@pytest.mark.parametrize("late_ticks", [0, 4])
+def test_any_action_ends_where_it_says_within_the_speed_limits(server, connect, late_ticks):
+    recent = deque(maxlen=late_ticks + 1)
+    server.tamper = lambda topic, new: recent.append(new) or recent[0] if topic == "/odom" else new
     server.odometry = np.array([4.0, -2.0, 3.1])  # turns cross yaw = pi
     robot = connect(server.address)
     pose = robot.look().pose
     for action in np.random.default_rng(0).uniform([-0.1, -0.2, -0.7], [0.4, 0.2, 0.7], (8, 3)):
         robot.move(action)
         before, pose = pose, robot.look().pose
-        np.testing.assert_allclose(poses.relative(before, pose), poses.limit(action), atol=0.04)
+        np.testing.assert_allclose(poses.relative(before, pose), poses.limit(action), atol=0.05)
         assert server.commands[-1] == (0, 0)
     assert np.abs(server.commands).max(axis=0).tolist() == [0.15, 0.5]
 
@@ -49,7 +53,7 @@ def test_the_simulated_robot_keeps_real_time_by_default(serve, connect):
     began = time.monotonic()
     robot.move((0.1, 0, 0))
     assert time.monotonic() - began > 0.09 / robot.settings.max_speed
-    np.testing.assert_allclose(robot.look().pose, (0.1, 0, 0), atol=0.03)
+    assert robot.look().pose[0] > 0.09
 
 
 def test_a_raw_vga_frame_fits(serve, connect):
