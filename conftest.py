@@ -15,3 +15,9 @@ def pytest_configure(config):
     # Another environment may have registered itself as the user's "python3" kernel.
     if not config.getoption("nbval_kernel_name", None):
         config.option.nbval_current_env = True
+
+
+def pytest_collectstart(collector):
+    # Progress bars go to stderr, and what they print depends on the machine's speed.
+    if collector.path.suffix == ".ipynb":
+        collector.skip_compare += ("stderr",)

@@ -200,7 +200,9 @@ assert sys.executable == {sys.executable!r}
 assert "FUTREG_ROBOT" not in os.environ
 assert os.environ["FUTREG_DATA"] == {str(tmp_path / "runs")!r}
 """
-    write(shipped / "01_check.ipynb", check)
+    notebook = new_notebook(cells=[new_code_cell(check, execution_count=1)])
+    notebook.cells[0].source += "print('a progress bar', file=sys.stderr)"
+    nbformat.write(notebook, shipped / "01_check.ipynb")
     result = subprocess.run(
         [sys.executable, "-m", "pytest", "--nbval", "package/notebooks"],
         env=os.environ | {"FUTREG_ROBOT": "not-an-address", "FUTREG_DATA": "runs"},
