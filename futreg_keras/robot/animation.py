@@ -73,7 +73,7 @@ def save_animation(
         raise ValueError(f"Each step needs a frame. Received: {len(steps)=}, {len(frames)=}")
     drawn = (draw_step(policy, frames[i], step, i + 1, dpi) for i, step in enumerate(steps))
     # The default palette would spend its colours on the floor, and turn a small target grey.
-    pictures = [picture.quantize(255, Image.Quantize.MAXCOVERAGE) for picture in drawn]
+    pictures = [picture.quantize(255, Image.Quantize.MAXCOVERAGE, kmeans=1000) for picture in drawn]
     milliseconds = [500] * (len(pictures) - 1) + [2000]
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     pictures[0].save(path, "GIF", append_images=pictures[1:], duration=milliseconds, loop=0)
