@@ -106,7 +106,9 @@ def load_policy(folder: str | Path | None = None) -> Policy:
     try:
         about = json.loads(description)
         if about["format_version"] != FORMAT_VERSION:
-            raise ValueError(f"its format is version {about['format_version']}; upgrade futreg-keras")
+            raise ValueError(
+                f"its format is version {about['format_version']}; upgrade futreg-keras"
+            )
         network = keras.saving.load_model(folder / "network.keras", compile=False)
         imagines = folder / "regressor.keras"
         regressor = keras.saving.load_model(imagines, compile=False) if imagines.exists() else None

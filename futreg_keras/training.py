@@ -34,17 +34,27 @@ def reseed(seed: int) -> None:
     keras.utils.set_random_seed(seed)
 
 
+def _code_in(layer: keras.Layer) -> list[Any]:
+    """The modules of this package's layers, and the `call` of any that a user wrote."""
+    package = type(layer).__module__.split(".")[0]
+    if package == "keras":
+        return [code for inner in getattr(layer, "layers", ()) for code in _code_in(inner)]
+    return [
+        inspect.getmodule(layer) if package == "futreg_keras" else inspect.getsource(layer.call)
+    ]
+
+
 def fingerprint(model: keras.Model) -> str:
-    """Changes with the model's graph, its weights, and the code of this package's layers in it."""
-    config = re.sub(r'"shared_object_id": \d+', "", model.to_json())
+    """Changes with the model's graph, its weights and its layers' code."""
     numbers: dict[str, str] = {}
-    # Automatic names count up through a process; only their order means anything.
-    config = re.sub(
-        r'"([a-z][a-z\d_]*?)(_\d+)?"', lambda m: numbers.setdefault(m[0], f"{m[1]}{len(numbers)}"), config
-    )
-    names = sorted(set(re.findall(r'"module": "(futreg_keras[\w.]*)"', config)))
-    modules = [__import__(name, fromlist=["_"]) for name in names]
-    return digest(config, modules, common, model.get_weights())
+
+    def renumber(name: re.Match[str]) -> str:
+        """Automatic names count up through a process; only their order means anything."""
+        return numbers.setdefault(name[0], f"{name[1]}{len(numbers)}")
+
+    config = re.sub(r'"shared_object_id": \d+', "", model.to_json())
+    config = re.sub(r'"([a-z][a-z\d_]*?)(_\d+)?"', renumber, config)
+    return digest(config, list(dict.fromkeys(_code_in(model))), common, model.get_weights())
 
 
 def train(
@@ -82,7 +92,9 @@ def train(
             learning_rate / 20, updates - warm_up, 0.02, "rate", learning_rate, warm_up
         )
         # A twin over the same layers, so that the model itself is saved without an optimiser.
-        outputs = model.output if isinstance(model.output, dict) else dict.fromkeys(losses, model.output)
+        outputs = (
+            model.output if isinstance(model.output, dict) else dict.fromkeys(losses, model.output)
+        )
         twin = keras.Model(model.input, {n: outputs[n] for n in losses})
         twin.compile(
             keras.optimizers.Adam(rate, beta_2=0.99, global_clipnorm=2.0),
@@ -101,7 +113,7 @@ def train(
                     raise FloatingPointError(f"Training {name} diverged: its loss is not finite.")
 
             progress = keras.callbacks.LambdaCallback(
-                on_epoch_end=note, on_train_batch_end=lambda *_: bar.update()
+                on_epoch_end=note, on_train_batch_end=lambda batch, logs: bar.update()
             )
             stream = map(select, batches(np.random.default_rng(seed)))
             twin.fit(
@@ -121,7 +133,7 @@ def train(
     ]
     settings = (updates, seed, learning_rate, keras.__version__, tf.__version__)
     key = (fingerprint(model), recipe, depends_on, settings, inspect.getmodule(train))
-    folder = cached(name, key, fit)
+    folder = cached("weights", key, fit)
     with np.load(folder / "weights.npz") as weights:
         model.set_weights(list(weights.values()))
     return pd.read_csv(folder / "curve.csv")

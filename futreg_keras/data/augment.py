@@ -21,7 +21,7 @@ def recolour(frames: np.ndarray, rng: np.random.Generator, anchors: int = 6) -> 
     closeness -= np.square(centres).sum(2, keepdims=True)
     closeness -= np.square(measured).sum(1, keepdims=True)
     weights = np.exp(np.maximum(closeness, -30, out=closeness), out=closeness)
-    tints = rng.normal(0, 0.2, (count, 3, anchors)) + rng.uniform(-0.7, 0.15, (count, 1, anchors))
+    tints = rng.normal(0, 0.28, (count, 3, anchors)) + rng.uniform(-0.7, 0.15, (count, 1, anchors))
     light = rng.normal(0, 0.05, (count, 3, 1)) + rng.normal(0, 0.1, (count, 1, 1))
     gain = np.float32(tints) @ weights / (weights.sum(1, keepdims=True) + 0.2) + np.float32(light)
     return np.minimum(pixels * np.exp(gain), 1).transpose(0, 2, 1).reshape(frames.shape)

@@ -25,7 +25,11 @@ def add_noise(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 
 
 def transitions(
-    pairs: Pairs, size: int, rng: np.random.Generator, both_ways: bool = False, augment: bool = False
+    pairs: Pairs,
+    size: int,
+    rng: np.random.Generator,
+    both_ways: bool = False,
+    augment: bool = False,
 ) -> Iterator[Batch]:
     """For a future regressor. `both_ways` plays a quarter backwards; `augment` repaints half."""
     while True:
@@ -51,7 +55,7 @@ def decisions(
     """For the paper's models; half of each batch is mirrored.
 
     A state is shown with all the candidates or, where imagining them all would be slow, with
-    `compared` actions: the expert's own, whose future is known, and then random candidates.
+    `compared` random ones and with the expert's own action, whose future is known.
     """
     # A demonstration is mostly driving straight on, so the rare sharp turns are drawn more often.
     odds = 1 + 4 * np.minimum(np.abs(np.arctan2(*lessons.waypoints[:, 1::-1].T)), 0.8)
@@ -71,7 +75,7 @@ def decisions(
         labels = {"action": np.float32(lessons.actions[rows] * sign)}
         if compared:
             actions = actions[0, rng.random(actions.shape[:2]).argsort()[:, :compared]]
-            actions[:, 0] = lessons.future_actions[rows] * sign
+            inputs["action"] = np.float32(lessons.future_actions[rows] * sign)
             labels["future"] = inputs["next_frame"] = view(lessons.futures[rows])
             labels["reconstruction"], inputs["noisy_frame"] = frame, add_noise(frame, rng)
         inputs["candidates"], labels["values"] = actions, preferences(waypoints, actions)

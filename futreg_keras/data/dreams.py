@@ -22,7 +22,7 @@ def draw_rows(lessons: Lessons, count: int, rng: np.random.Generator) -> np.ndar
 
 def draw_detours(goals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Moves of up to 0.3 m and 45 degrees; shorter near the goal, so as never to dream inside it."""
-    room = np.clip(np.hypot(*goals[:, :2].T) - 0.3, 0.05, 0.6)[:, None] / 2
+    room = np.clip(np.hypot(*goals[:, :2].T) - 0.25, 0.15, 0.6)[:, None] / 2
     shift = room * rng.uniform(-1, 1, (len(goals), 2)) / np.sqrt(2)
     return np.float32(np.c_[shift, rng.uniform(-1, 1, len(goals)) * np.radians(45)])
 
@@ -57,7 +57,9 @@ def practice(
         if dreamed:
             picked = rng.integers(dreams, size=size // 2)
             frames[1::2], rows[1::2], detours[1::2] = (column[picked] for column in dreamed)
-        poses = relative(detours, [lessons.goals[rows], lessons.waypoints[rows], lessons.actions[rows]])
+        poses = relative(
+            detours, [lessons.goals[rows], lessons.waypoints[rows], lessons.actions[rows]]
+        )
         frames = to_float(frames)
         if augment:
             mirrored = rng.random(size) < 0.5

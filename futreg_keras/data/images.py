@@ -16,4 +16,6 @@ def crop_resize(frame: np.ndarray, size: int) -> np.ndarray:
     side = min(height, width)
     left, top = (width - side) / 2, (height - side) / 2
     square = (left, top, left + side, top + side)
-    return np.asarray(Image.fromarray(frame).resize((size, size), Image.Resampling.BILINEAR, square))
+    return np.asarray(
+        Image.fromarray(frame).resize((size, size), Image.Resampling.BILINEAR, square)
+    )

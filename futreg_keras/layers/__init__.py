@@ -5,6 +5,7 @@ from futreg_keras.layers.attention import TargetAttention
 from futreg_keras.layers.camera import GroundCamera
 from futreg_keras.layers.memory import Navigate, Remember
 from futreg_keras.layers.planner import Plan
+from futreg_keras.layers.routing import RowFilter
 from futreg_keras.layers.sightings import Sightings, SightingLoss
 from futreg_keras.layers.subpixel import SubPixelConv
 
@@ -16,6 +17,7 @@ __all__ = [
     "Navigate",
     "Plan",
     "Remember",
+    "RowFilter",
     "SightingLoss",
     "Sightings",
     "SubPixelConv",

@@ -80,5 +80,6 @@ class BestAction(keras.layers.Layer):
 
 def pick(scores: Tensor, rows: Tensor) -> Tensor:
     """Of `rows` [B, K, C], the one with the highest of `scores` [B, K]."""
-    best = ops.expand_dims(ops.argmax(scores, -1), -1) == ops.arange(scores.shape[-1])
+    # `top_k`, because LiteRT cannot convert `argmax` here.
+    best = ops.top_k(scores, 1)[1] == ops.arange(scores.shape[-1])
     return ops.sum(ops.cast(best, rows.dtype)[..., None] * rows, 1)

@@ -54,7 +54,9 @@ class GroundCamera(keras.layers.Layer):
 
     def build(self, shape: Shape) -> None:
         def scalar(start: float, trainable: bool) -> keras.Variable:
-            return self.add_weight((), keras.initializers.Constant(start / _PACE), trainable=trainable)
+            return self.add_weight(
+                (), keras.initializers.Constant(start / _PACE), trainable=trainable
+            )
 
         spread = np.tan(np.radians(self.field_of_view or 70) / 2)
         self.log_spread = scalar(float(np.log(spread)), self.field_of_view is None)
@@ -106,7 +108,9 @@ class GroundCamera(keras.layers.Layer):
         u, v, ratio = self._project(inverse_depth, action, back=False)
         moved = inverse_depth / ratio - ops.relu((sin + v * (spread * cos)) / height)
         # A margin of one cell catches everything that leaves the view.
-        column, row = (ops.cast(ops.clip((a + 1) * side / 2 + 1, 0, side + 1), "int32") for a in (u, v))
+        column, row = (
+            ops.cast(ops.clip((a + 1) * side / 2 + 1, 0, side + 1), "int32") for a in (u, v)
+        )
         count, wide = ops.shape(relief)[0], side + 2
         cells = (ops.arange(count)[:, None, None] * wide + row) * wide + column
         nearest = ops.segment_max(ops.ravel(moved), ops.ravel(cells), count * wide**2)

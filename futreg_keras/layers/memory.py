@@ -86,7 +86,7 @@ class Navigate(keras.layers.Layer):
     """Searches while there is no goal, takes the best candidate while there is, and stops at it.
 
     The search is one glance to the left and then a steady sweep to the right. A turn on the spot
-    is never undone by the next. The last step is cut short so as to end `reach` from the goal.
+    is never undone by the next. The last steps shrink so as to end `reach` from the goal.
 
     Shapes: memory [B, M], values [B, K], candidates [B, K, 3] -> action [B, 3], memory [B, M].
 
@@ -103,11 +103,11 @@ class Navigate(keras.layers.Layer):
         undoes = (norm(candidates[..., :2]) < 1e-4) & (candidates[..., 2] * spun < 0)
         best = pick(values - 1e4 * ops.cast(undoes, "float32"), candidates)
         left, length = norm(goal)[:, None] - self.reach, norm(best[:, :2])[:, None]
-        best = best * ops.clip(ops.maximum(left, 0.04) / length, 0, 1)
+        best = best * ops.clip(ops.maximum(0.7 * left, 0.04) / length, 0, 1)
 
         lost = belief < _BELIEVED
         sweep = ops.where(searched < 0.5, 1.0, -1.0) * np.float32([0, 0, np.radians(30)])
-        arrived = (left < 0.04) & (belief > 0.5) & (goal[:, :1] > ops.abs(goal[:, 1:]))
+        arrived = (left < 0.05) & (belief > 0.5) & (goal[:, :1] > ops.abs(goal[:, 1:]))
         action = ops.where(lost, sweep, ops.where(arrived, 0.0, best))
 
         # A false sighting resumes the sweep instead of starting it again.

@@ -55,7 +55,9 @@ class Plan(keras.layers.Layer):
         for depth, poses in reversed(list(enumerate(levels))):
             offset = goal - poses[:, :2]
             distance = norm(offset)
-            facing = ops.sum(offset * np.c_[np.cos(poses[:, 2]), np.sin(poses[:, 2])], -1) / distance
+            facing = (
+                ops.sum(offset * np.c_[np.cos(poses[:, 2]), np.sin(poses[:, 2])], -1) / distance
+            )
             to_go = distance + 0.4 * ops.sqrt(ops.relu(2 - 2 * facing))
             if ahead is not None:
                 onward = MAX_DISTANCE + ops.min(ops.reshape(ahead, (-1, len(poses), 3)), -1)

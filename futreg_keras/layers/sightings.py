@@ -43,11 +43,14 @@ class Sightings(keras.layers.Layer):
         grid = np.mgrid[:height, :width].reshape(2, -1).T
         y, x = np.float32((grid + 0.5) * 2 / (height, width) - 1).T
         place = ops.zeros_like(cells[..., :1]) + np.c_[4 * y, x**2]
-        nudge, log_depth = ops.unstack(self.locate(self.hidden(ops.append(cells, place, -1))), axis=-1)
+        nudge, log_depth = ops.unstack(
+            self.locate(self.hidden(ops.append(cells, place, -1))), axis=-1
+        )
         spread = 0.8 * ops.exp(4 * self.lens[0] + 4 * self.lens[1] * y)
         left = -(x + 0.2 * ops.tanh(nudge)) * spread
         log_distance = log_depth + 0.5 * ops.log1p(left * left)
-        return ops.append(ops.stack([ops.arctan(left), log_distance], -1), self.detect(cells), -1)
+        bearing = ops.arctan2(left, ops.ones_like(left))  # LiteRT has no plain arctan
+        return ops.append(ops.stack([bearing, log_distance], -1), self.detect(cells), -1)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"targets": self.targets}
@@ -73,9 +76,13 @@ class SightingLoss(keras.losses.Loss):
         distance = ops.sqrt(x * x + y * y + 1e-4)
         width = 0.025 + 0.025 / distance
         bearing = -ops.abs(sightings[..., 0] - ops.arctan2(y, x)) / width - ops.log(2 * width)
-        error = (sightings[..., 1] - ops.log(distance)) / 0.08
-        likelihood = bearing - ops.log1p(error * error) - float(np.log(0.08 * np.pi))
-        anywhere = ops.zeros_like(x) - float(np.log(2 * np.pi * 3))
-        joint = ops.sum(shares * named[..., None], 1) + ops.append(likelihood, anywhere, -1)
-        absent = ops.log(0.15 + 0.85 * ops.exp(shares[..., -1]))
-        return -ops.logsumexp(joint, -1) - 0.2 * ops.sum(absent * (1 - named), -1)
+        anywhere = ops.zeros_like(x) - float(np.log(2 * np.pi))
+        joint = ops.sum(shares * named[..., None], 1) + ops.append(bearing, anywhere, -1)
+        # Every cell that claims the goal must range it, or cells would hedge each other's bets.
+        claims = ops.softmax(joint)[:, :-1]
+        error = ops.abs(sightings[..., 1] - ops.log(distance))
+        ranging = ops.sum(ops.stop_gradient(claims) * error, -1)
+        fit = 1 - ops.log1p(error / 0.1)
+        joint = joint + ops.append(fit, ops.zeros_like(x) - 1, -1)
+        absent = ops.sum(ops.log(0.15 + 0.85 * ops.exp(shares[..., -1])) * (1 - named), -1)
+        return -ops.logsumexp(joint, -1) + 8 * ranging - 0.15 * absent

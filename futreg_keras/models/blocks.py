@@ -1,14 +1,14 @@
 """The inputs and the small networks that the paper's models share."""
 
 import keras
-from keras import layers
+from keras import layers, ops
 
 from futreg_keras.layers.attention import TargetAttention
 from futreg_keras.layers.common import Tensor
 from futreg_keras.layers.subpixel import SubPixelConv
 
 IMAGE_SIZE = 64
-STATE_SHAPE = (8, 8, 64)
+STATE_SHAPE = (16, 16, 32)
 
 
 def frame_input(name: str = "frame") -> Tensor:
@@ -34,25 +34,26 @@ def centre(frame: Tensor) -> Tensor:
 
 
 def encoder() -> keras.Model:
-    """Enc: a frame to an 8x8 feature map."""
+    """Enc: a frame to a 16x16 feature map."""
     frame = frame_input()
-    features = conv(32, 3, 2)(conv(16, 4, 2)(centre(frame)))
-    return keras.Model(frame, conv(STATE_SHAPE[-1], 4, 2)(conv(32)(features)), name="encoder")
+    features = conv(32, 4, 2)(conv(16, 4, 2)(centre(frame)))
+    return keras.Model(
+        frame, features + layers.Conv2D(32, 3, padding="same")(features), name="encoder"
+    )
 
 
 def decoder() -> keras.Model:
-    """Dec: an 8x8 feature map to a frame."""
+    """Dec: a 16x16 feature map to a frame."""
     state = keras.Input(STATE_SHAPE)
-    features = SubPixelConv(32, kernel_size=1, activation="relu")(state)
-    return keras.Model(state, SubPixelConv(3, 4, activation="sigmoid")(features), name="decoder")
+    return keras.Model(state, ops.sigmoid(0.25 * SubPixelConv(3, 4)(state)), name="decoder")
 
 
 def _summarise(features: Tensor, target: Tensor, targets: int) -> Tensor:
     """Where the target is, and a few numbers on what else is in the way."""
-    found = layers.Dense(64, "relu")(TargetAttention(targets)(features, target))
+    found = layers.Dense(64, "elu")(TargetAttention(targets)(features, target))
     around = conv(8, 4, features.shape[1] // 4)(features)
-    around = layers.Dense(16, "relu")(layers.Flatten()(around))
-    return layers.Dense(64, "relu")(layers.Concatenate()([found, around]))
+    around = layers.Dense(16, "elu")(layers.Flatten()(around))
+    return layers.Dense(64, "elu")(layers.Concatenate()([found, around]))
 
 
 def vision_cnn(targets: int) -> keras.Model:
@@ -72,6 +73,6 @@ def value_cnn(targets: int) -> keras.Model:
 def state_value(targets: int) -> keras.Model:
     """V(state, target), for a state of the autoencoder."""
     state, target = keras.Input(STATE_SHAPE), target_input()
-    features = conv(32)(conv(64, 1)(state))
+    features = conv(32)(conv(32)(state))
     value = layers.Dense(1)(_summarise(features, target, targets))
     return keras.Model([state, target], value, name="value")

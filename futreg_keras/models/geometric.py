@@ -40,6 +40,14 @@ def relief_model(regressor: keras.Model) -> keras.Model:
     return keras.Model(regressor.input["frame"], regressor.get_layer("relief").output, name="depth")
 
 
+def obstacle_model(regressor: keras.Model) -> keras.Model:
+    """A frame to the nearest obstacle in each direction, as points in the robot's frame."""
+    points = regressor.get_layer("camera")(
+        regressor.get_layer("relief").output, operation="obstacles"
+    )
+    return keras.Model(regressor.input["frame"], points, name="obstacles")
+
+
 def geometric_trainer(regressor: keras.Model) -> keras.Model:
     """Adds the same image loss backwards in time, and a prior of a bare, smooth floor."""
     inputs = regressor.input | {"next_frame": frame_input("next_frame")}

@@ -9,7 +9,7 @@ from futreg_keras.layers.memory import HEADER, Navigate, Remember
 from futreg_keras.layers.planner import Plan
 from futreg_keras.layers.sightings import Sightings
 from futreg_keras.models.blocks import centre, conv, frame_input, target_input
-from futreg_keras.models.geometric import relief_model
+from futreg_keras.models.geometric import obstacle_model
 from futreg_keras.models.scorers import action_head, closeness
 
 _REMEMBERED_FRAMES = 5
@@ -55,8 +55,7 @@ def navigator_network(
     frame, target = frame_input(), target_input()
     obstacles, size = None, HEADER
     if regressor is not None:
-        relief = relief_model(regressor)(frame)
-        obstacles = regressor.get_layer("camera")(relief, operation="obstacles")
+        obstacles = obstacle_model(regressor)(frame)
         size += 2 * obstacles.shape[1] * _REMEMBERED_FRAMES
     memory = keras.Input((size,), name="memory")
     candidates = Candidates(CANDIDATES.tolist(), name="candidates")(memory)
@@ -64,7 +63,9 @@ def navigator_network(
     features, sightings = trained.get_layer("finder")(frame)
     known = Remember()(memory if remember else 0 * memory, sightings, target, obstacles)
     choice = trained.get_layer("driver")([features, known[:, :2]])
-    values = closeness(choice, candidates) if "action" in trained.output else ops.log_softmax(choice)
+    values = (
+        closeness(choice, candidates) if "action" in trained.output else ops.log_softmax(choice)
+    )
     if regressor is not None:
         values = trust * values + Plan(CANDIDATES.tolist(), plan_steps)(known)
     action, known = Navigate(REACH)(known, values, candidates)

@@ -10,6 +10,8 @@ from keras import layers, ops
 
 from futreg_keras.layers.action import ActionMap
 from futreg_keras.layers.common import Tensor
+from futreg_keras.layers.routing import RowFilter
+from futreg_keras.layers.subpixel import SubPixelConv
 from futreg_keras.models.blocks import (
     STATE_SHAPE,
     action_input,
@@ -28,19 +30,20 @@ def autoencoder() -> keras.Model:
 def linear_dynamics() -> keras.Model:
     """Figure 1a: the frame's vector beside the action's vector."""
     state, action = keras.Input(STATE_SHAPE), action_input()
-    vector = layers.Dense(256, "relu")(layers.Flatten()(conv(32, 1)(state)))
-    joined = layers.Dense(512, "relu")(layers.Concatenate()([vector, ActionMap(64)(action)]))
-    grid = layers.Reshape((8, 8, 32))(layers.Dense(8 * 8 * 32, "relu")(joined))
-    return keras.Model([state, action], conv(STATE_SHAPE[-1])(grid), name="dynamics")
+    vector = layers.Dense(256, "elu")(layers.Flatten()(conv(32, 3, 2)(state)))
+    joined = layers.Dense(512, "elu")(layers.Concatenate()([vector, ActionMap(64)(action)]))
+    grid = layers.Reshape((8, 8, 32))(layers.Dense(8 * 8 * 32, "elu")(joined))
+    return keras.Model([state, action], SubPixelConv(32)(grid), name="dynamics")
 
 
 def conv_dynamics() -> keras.Model:
     """Figures 1b and 1c: the frame's feature map beside the action's map."""
     state, action = keras.Input(STATE_SHAPE), action_input()
-    joined = layers.Concatenate()([state, ActionMap(16, side=8)(action)])
-    # Wide kernels, since a turn slides the scene sideways by up to a third of the frame.
-    features = conv(64, (1, 5))(conv(64, (1, 5))(joined))
-    return keras.Model([state, action], conv(STATE_SHAPE[-1])(features), name="dynamics")
+    action_map = ActionMap(16, side=16)(action)
+    joined = layers.Concatenate()([state, action_map])
+    moved = RowFilter()(state, layers.Conv2D(16, 1)(joined) + 4 * action_map)
+    change = layers.Conv2D(32, 1)(conv(48)(layers.Concatenate()([moved, action_map])))
+    return keras.Model([state, action], moved + change, name="dynamics")
 
 
 def future_regressor(enc: keras.Model, dynamics: keras.Model, dec: keras.Model) -> keras.Model:
@@ -65,4 +68,6 @@ def state_trainer(regressor: keras.Model) -> keras.Model:
     enc, dynamics, _ = parts(regressor)
     frame, action, later = frame_input(), action_input(), frame_input("next_frame")
     error = state_error(dynamics([enc(frame), action]), enc(later))
-    return keras.Model({"frame": frame, "action": action, "next_frame": later}, {"state_error": error})
+    return keras.Model(
+        {"frame": frame, "action": action, "next_frame": later}, {"state_error": error}
+    )

@@ -7,10 +7,10 @@ outputs are there for its other losses.
 import keras
 from keras import layers, ops
 
-from futreg_keras.data.labels import CANDIDATES, TEMPERATURE
+from futreg_keras.data.labels import CANDIDATES
 from futreg_keras.layers.action import ActionMap, BestAction, Candidates
 from futreg_keras.layers.common import ACTION_SCALE, Tensor
-from futreg_keras.models.blocks import frame_input, target_input, vision_cnn
+from futreg_keras.models.blocks import action_input, frame_input, target_input, vision_cnn
 from futreg_keras.models.regressors import parts, state_error
 
 
@@ -36,14 +36,14 @@ def closeness(action: Tensor, candidates: Tensor) -> Tensor:
 def cloning(targets: int) -> keras.Model:
     """a = f(frame), regressed on the expert's action."""
     inputs = _inputs()
-    action = action_head(layers.Dense(128, "relu")(_features(inputs, targets)))
+    action = action_head(layers.Dense(128, "elu")(_features(inputs, targets)))
     return keras.Model(inputs, {"action": action}, name="cloning")
 
 
 def cloning_labels(targets: int) -> keras.Model:
     """Cloning as a classifier over the candidates, on the labels that the values get."""
     inputs = _inputs()
-    logits = layers.Dense(len(CANDIDATES))(layers.Dense(128, "relu")(_features(inputs, targets)))
+    logits = layers.Dense(len(CANDIDATES))(layers.Dense(128, "elu")(_features(inputs, targets)))
     return keras.Model(inputs, {"values": logits}, name="cloning_labels")
 
 
@@ -52,8 +52,14 @@ def q_function(targets: int) -> keras.Model:
     inputs = _inputs()
     state = layers.RepeatVector(len(CANDIDATES))(_features(inputs, targets))
     joined = layers.Concatenate()([state, ActionMap(32)(inputs["candidates"])])
-    values = layers.Flatten()(layers.Dense(1)(layers.Dense(128, "relu")(joined)))
+    values = layers.Flatten()(layers.Dense(1)(layers.Dense(128, "elu")(joined)))
     return keras.Model(inputs, {"values": values}, name="q")
+
+
+def value_of_frames(value: keras.Model) -> keras.Model:
+    """V(frame), to warm a value CNN up on real frames."""
+    frame, target = frame_input(), target_input()
+    return keras.Model({"frame": frame, "target": target}, {"value_now": value([frame, target])})
 
 
 def value_of_futures(
@@ -61,8 +67,8 @@ def value_of_futures(
 ) -> keras.Model:
     """V(future) for each candidate: of the imagined frame, or of the state if `value` takes one.
 
-    With `compared`, it is the model to train: it takes that many actions, of which the first is
-    the expert's, and also returns what that action's known future can be checked against.
+    With `compared`, it is the model to train. It takes that many candidates, and also predicts
+    the future of the expert's "action", which is known.
     """
     enc, dynamics, dec = parts(regressor)
     count = compared or len(CANDIDATES)
@@ -73,15 +79,18 @@ def value_of_futures(
     futures = dynamics([ops.repeat(state, count, axis=0), actions])
     futures = dec(futures) if in_pixels else futures
     values = value([futures, ops.repeat(inputs["target"], count, axis=0)])
-    outputs = {"values": ops.reshape(values, (-1, count)) * (0.25 / TEMPERATURE)}
+    # Values are in metres, and a few centimetres decide.
+    outputs = {"values": 5 * ops.reshape(values, (-1, count))}
     if compared:
+        inputs["action"] = action_input()
+        predicted = dynamics([state, inputs["action"]])
         outputs["value_now"] = value([inputs["frame"] if in_pixels else state, inputs["target"]])
         if in_pixels:
-            outputs["future"] = futures[::count]
+            outputs["future"] = dec(predicted)
         else:
             inputs |= {name: frame_input(name) for name in ("next_frame", "noisy_frame")}
             actual = ops.stop_gradient(enc(inputs["next_frame"]))
-            outputs["state_error"] = state_error(futures[::count], actual)
+            outputs["state_error"] = state_error(predicted, actual)
             outputs["reconstruction"] = dec(enc(inputs["noisy_frame"]))
     return keras.Model(inputs, outputs, name="value_of_futures")
 

@@ -31,7 +31,14 @@ _OFFICE_COLOURS = {
 def _colours(style: int, rng: np.random.Generator) -> dict[str, tuple[float, float, float]]:
     if style == 0:
         return _OFFICE_COLOURS
-    darkest = {"floor": 0.4, "wall": 0.7, "accent": 0.5, "wood": 0.35, "drawers": 0.4, "fabric": 0.25}
+    darkest = {
+        "floor": 0.4,
+        "wall": 0.7,
+        "accent": 0.5,
+        "wood": 0.35,
+        "drawers": 0.4,
+        "fabric": 0.25,
+    }
     return {
         name: colorsys.hsv_to_rgb(rng.random(), rng.uniform(0.05, 0.45), rng.uniform(value, 0.9))
         for name, value in darkest.items()
@@ -48,7 +55,9 @@ def _textures(style: int) -> dict[str, np.ndarray]:
         return field / field.std()
 
     def patches(height: int, width: int, channels: int = 1) -> np.ndarray:
-        return rng.uniform(-1, 1, (_SIDE, _SIDE, channels))[row // height, column // width].squeeze()
+        return rng.uniform(-1, 1, (_SIDE, _SIDE, channels))[
+            row // height, column // width
+        ].squeeze()
 
     tile = (32, 32) if style == 0 else rng.choice([16, 32, 64], 2)
     seams = (row % tile[0] == 0) | (column % tile[1] == 0)
@@ -94,7 +103,9 @@ def _walls(room: Room, rng: np.random.Generator) -> str:
         along = (1.5, -1.7, 0.2, -0.9)[side] if room.style == 0 else rng.uniform(-1.5, 1.5)
         paint = "accent" if side == (2 + room.style // 4) % 4 else "wall"
         parts = [
-            geom("box", (0.01, length, _WALL_HEIGHT / 2), (-away - 0.01, 0, _WALL_HEIGHT / 2), paint),
+            geom(
+                "box", (0.01, length, _WALL_HEIGHT / 2), (-away - 0.01, 0, _WALL_HEIGHT / 2), paint
+            ),
             geom("box", (0.01, length, 0.05), (-away, 0, 0.05), trim),
             geom("box", (0.012, width + 0.04, height + 0.04), (-away, along, level), trim),
             geom("box", (0.02, width, height), (-away, along, level), look),

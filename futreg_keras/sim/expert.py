@@ -23,7 +23,11 @@ def _lattice(room: Room) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     points = np.stack(np.meshgrid(*axes, indexing="ij"), -1)
     index = np.arange(points.size // 2).reshape(points.shape[:2])
     ends = [np.roll(index, (-i, -j), (0, 1))[2:-2, 2:-2].ravel() for i, j in _MOVES]
-    return points.reshape(-1, 2), np.tile(index[2:-2, 2:-2].ravel(), len(ends)), np.concatenate(ends)
+    return (
+        points.reshape(-1, 2),
+        np.tile(index[2:-2, 2:-2].ravel(), len(ends)),
+        np.concatenate(ends),
+    )
 
 
 class Route:
@@ -35,7 +39,9 @@ class Route:
         clearance = scene.clearance(self._points)
         toll = 1 + 80 * np.maximum(_COMFORT - clearance, 0) ** 2 + 100 * (clearance < 0.2)
         length = np.linalg.norm(self._points[first] - self._points[second], axis=-1)
-        graph = coo_array((length * (toll[first] + toll[second]), (first, second)), (len(toll),) * 2)
+        graph = coo_array(
+            (length * (toll[first] + toll[second]), (first, second)), (len(toll),) * 2
+        )
         _, self._next = dijkstra(graph, False, self._cell(goal), return_predecessors=True)
 
     def _cell(self, point: np.ndarray) -> int:

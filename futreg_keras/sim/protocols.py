@@ -46,7 +46,11 @@ class Trial:
 
 
 def _place(
-    kind: str, scene: Scene, start: np.ndarray, rng: np.random.Generator, keep_off: np.ndarray | None
+    kind: str,
+    scene: Scene,
+    start: np.ndarray,
+    rng: np.random.Generator,
+    keep_off: np.ndarray | None,
 ) -> Thing | None:
     """A target 2-4 m from `start` with a line of sight, away from the points `keep_off`."""
     for _ in range(60):
@@ -92,6 +96,8 @@ def draw_trial(protocol: str, target: str, index: int, seed: int = 0) -> Trial:
     if target not in TARGETS:
         raise ValueError(f"The simulated targets are {list(TARGETS)}. Received: {target!r}")
     rules = PROTOCOLS[protocol]
-    rng = np.random.default_rng([seed, list(PROTOCOLS).index(protocol), TARGETS.index(target), index])
+    rng = np.random.default_rng(
+        [seed, list(PROTOCOLS).index(protocol), TARGETS.index(target), index]
+    )
     room = new_room(1 + 1000 * seed + index // _TRIALS_PER_ROOM) if rules.new_room else OFFICE
     return lay_out(room, rules, target, rng)

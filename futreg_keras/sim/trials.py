@@ -61,7 +61,9 @@ class Episode:
         """Run an action as turn, drive, turn, judged every centimetre and every three degrees."""
         action = np.asarray(action, float)
         if action.shape != (3,) or not np.isfinite(action).all():
-            raise ValueError(f"An action is three finite numbers (dx, dy, dyaw). Received: {action}")
+            raise ValueError(
+                f"An action is three finite numbers (dx, dy, dyaw). Received: {action}"
+            )
         if self.done:
             raise ValueError("This trial is over.")
         self.steps += 1

@@ -1,0 +1,60 @@
+"""How much data and training each profile gets."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Amounts of simulated data, gradient updates for each stage, and trials for each target."""
+
+    name: str
+    exploration_runs: int
+    exploration_steps: int
+    demonstrations: int
+    autoencoder_updates: int
+    regressor_updates: int
+    geometric_updates: int
+    decision_updates: int
+    joint_updates: int
+    navigator_updates: int
+    dreams: int
+    trials: int
+    ablation_updates: int
+    ablation_trials: int
+
+
+QUICK = Profile(
+    name="quick",
+    exploration_runs=4,
+    exploration_steps=500,
+    demonstrations=9,
+    autoencoder_updates=200,
+    regressor_updates=400,
+    geometric_updates=300,
+    decision_updates=500,
+    joint_updates=200,
+    navigator_updates=700,
+    dreams=2_000,
+    trials=2,
+    ablation_updates=700,
+    ablation_trials=2,
+)
+
+PAPER = Profile(
+    name="paper",
+    exploration_runs=10,
+    exploration_steps=1_750,
+    demonstrations=36,
+    autoencoder_updates=1_500,
+    regressor_updates=3_000,
+    geometric_updates=5_000,
+    decision_updates=4_000,
+    joint_updates=3_000,
+    navigator_updates=8_000,
+    dreams=40_000,
+    trials=50,
+    ablation_updates=2_500,
+    ablation_trials=20,
+)
+
+PROFILES = {profile.name: profile for profile in (QUICK, PAPER)}
