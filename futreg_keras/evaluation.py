@@ -34,7 +34,7 @@ def image_scores(predict: Callable[[dict], np.ndarray], pairs: Pairs) -> dict[st
 
 
 def prediction_scores(regressors: Mapping[str, keras.Model], pairs: Pairs) -> pd.DataFrame:
-    """Each regressor beside two controls: copying the frame, and being given another pair's action."""
+    """Each regressor beside two controls: copying the frame, and another pair's action."""
     shuffled = np.random.default_rng(0).permutation(pairs.actions)
     misled = Pairs(pairs.frames, pairs.first, pairs.second, shuffled)
     rows = [{"model": "copy", "actions": "none", **image_scores(lambda x: x["frame"], pairs)}]

@@ -5,6 +5,7 @@ import ctypes.util
 import importlib
 import logging
 import os
+import platform
 import sys
 import warnings
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ from typing import Any
 _PACKAGE = Path(__file__).resolve().parent
 _IN_CHECKOUT = not (_PACKAGE / "notebooks").is_dir()  # A wheel carries them in the package.
 _ROOT = _PACKAGE.parent if _IN_CHECKOUT else _PACKAGE
+_M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 _IMPORT_FIRST = "Restart Python (or the notebook's kernel) and import futreg_keras first."
 
 
@@ -49,6 +51,14 @@ def configure() -> None:
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Faster convolutions on a CPU.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("LP_NUM_THREADS", "0")  # Mesa draws small frames faster on one thread.
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise each training step returns its buffers to the system and faults them in anew.
+        for setting, megabytes in (
+            (_M_TRIM_THRESHOLD, 512),
+            (_M_TOP_PAD, 64),
+            (_M_MMAP_THRESHOLD, 32),
+        ):
+            ctypes.CDLL(None).mallopt(setting, megabytes << 20)
     if headless() and not os.environ.get("MUJOCO_GL"):
         os.environ["MUJOCO_GL"] = "egl"
         if "mujoco" in sys.modules:  # It has already settled on a window; let it choose again.

@@ -21,7 +21,7 @@ def draw_rows(lessons: Lessons, count: int, rng: np.random.Generator) -> np.ndar
 
 
 def draw_detours(goals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Moves of up to 0.3 m and 45 degrees; shorter near the goal, so as never to dream inside it."""
+    """Moves of up to 0.3 m and 45 degrees; shorter near the goal, not to dream inside it."""
     room = np.clip(np.hypot(*goals[:, :2].T) - 0.25, 0.15, 0.6)[:, None] / 2
     shift = room * rng.uniform(-1, 1, (len(goals), 2)) / np.sqrt(2)
     return np.float32(np.c_[shift, rng.uniform(-1, 1, len(goals)) * np.radians(45)])
@@ -30,7 +30,7 @@ def draw_detours(goals: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 def dream(
     imagine: Imagine, lessons: Lessons, count: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """`count` imagined frames, the row of `lessons` that each started from, and the move it made."""
+    """`count` imagined frames, the row of `lessons` each started from, and the move it made."""
     rows = draw_rows(lessons, count, rng)
     detours = draw_detours(lessons.goals[rows], rng)
     frames = np.empty((count, *lessons.frames.shape[1:]), np.uint8)
@@ -49,7 +49,7 @@ def practice(
     dreams: int = 0,
     augment: bool = True,
 ) -> Iterator[Batch]:
-    """Batches for a navigator: half dreamed if it can `imagine`, mirrored and repainted if asked."""
+    """Batches for a navigator: half dreamed if it can `imagine`; mirrored and repainted too."""
     dreamed = dream(imagine, lessons, dreams, rng) if imagine else None
     while True:
         rows = draw_rows(lessons, size, rng)

@@ -46,7 +46,7 @@ def limit(action: ArrayLike) -> np.ndarray:
 
 
 def turn_drive_turn(action: ArrayLike) -> tuple[float, float, float]:
-    """One action as a differential drive runs it; a point behind the robot is reached in reverse."""
+    """One action as a differential drive runs it; a point behind is reached in reverse."""
     dx, dy, turn = np.asarray(action, float)
     direction = -1.0 if dx < 0 else 1.0
     distance = float(np.hypot(dx, dy))

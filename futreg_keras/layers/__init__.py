@@ -6,7 +6,7 @@ from futreg_keras.layers.camera import GroundCamera
 from futreg_keras.layers.memory import Navigate, Remember
 from futreg_keras.layers.planner import Plan
 from futreg_keras.layers.routing import RowFilter
-from futreg_keras.layers.sightings import Sightings, SightingLoss
+from futreg_keras.layers.sightings import SightingLoss, Sightings
 from futreg_keras.layers.subpixel import SubPixelConv
 
 __all__ = [

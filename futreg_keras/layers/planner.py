@@ -51,7 +51,7 @@ class Plan(keras.layers.Layer):
             return ops.square(ops.relu(1 - gap / _BERTH))
 
         levels = self._tree()
-        ahead = None
+        ahead: Tensor = None
         for depth, poses in reversed(list(enumerate(levels))):
             offset = goal - poses[:, :2]
             distance = norm(offset)

@@ -22,7 +22,7 @@ def _u_net(image: Tensor, outputs: int, name: str) -> Tensor:
 def geometric_regressor(
     field_of_view: float | None = None, pitch: float | None = None
 ) -> keras.Model:
-    """{"frame", "action"} to the next frame. The two angles, in degrees, are learned if not given."""
+    """{"frame", "action"} to the next frame. The angles, in degrees, are learned if not given."""
     frame, action = frame_input(), action_input()
     camera = GroundCamera(field_of_view, pitch, name="camera")
     floor = ops.stop_gradient(camera(frame, operation="floor"))
@@ -31,7 +31,10 @@ def geometric_regressor(
     warped = camera(frame, relief, action, operation="forward")
     painted = ops.sigmoid(0.5 * _u_net(centre(ops.stop_gradient(warped)), 4, "fill"))
     trust = ops.minimum(1.5 * painted[..., 3:], 1.0)
-    future = trust * warped[..., :3] + (1 - trust) * painted[..., :3]
+    # Resampling blurs a little, which one linear filter can undo.
+    detail = layers.Conv2D(3, 3, padding="same", kernel_initializer="zeros")(warped[..., :3] - 0.5)
+    future = trust * (warped[..., :3] + detail) + (1 - trust) * painted[..., :3]
+    future = ops.clip(future, 0, 1)
     return keras.Model({"frame": frame, "action": action}, future, name="regressor")
 
 

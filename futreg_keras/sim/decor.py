@@ -152,7 +152,8 @@ def build_model(room: Room) -> mujoco.MjModel:
     xml = f"""<mujoco>
       <statistic extent="1"/>
       <visual>
-        <headlight active="0"/><map znear=".03" zfar="30"/><global offwidth="1024" offheight="1024"/>
+        <headlight active="0"/><map znear=".03" zfar="30"/>
+        <global offwidth="1024" offheight="1024"/>
         <quality offsamples="0" shadowsize="0" numslices="14" numstacks="8" numquads="1"/>
       </visual>
       <default><geom contype="0" conaffinity="0"/></default>
