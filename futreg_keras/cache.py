@@ -56,6 +56,15 @@ def staged(folder: Path) -> Iterator[Path]:
         draft.replace(folder)
 
 
+def write_file(path: Path, content: bytes) -> None:
+    """Write or replace a file in one step."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as scratch:
+        draft = Path(scratch) / path.name
+        draft.write_bytes(content)
+        draft.replace(path)
+
+
 def cached(name: str, depends_on: Any, make: Callable[[Path], object]) -> Path:
     """The folder that `make` fills, made now unless it was made from the same things before."""
     folder = workspace() / "cache" / f"{name}-{digest(depends_on)}"

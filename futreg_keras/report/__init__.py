@@ -1,0 +1,1 @@
+"""Tables and figures, drawn from records alone: nothing here trains or needs TensorFlow."""
