@@ -26,7 +26,7 @@ def show(figure: Figure, folder: Path | None = None, name: str = "") -> None:
 
 
 def skip_rest_unless(ready: bool, reason: str) -> None:
-    """Unless `ready`, later cells give `reason` and do nothing, until the settings cell is rerun."""
+    """Unless `ready`, later cells only give `reason`, until the settings cell is rerun."""
     if ready:
         return
     print(f"Skipping the rest: {reason}")

@@ -71,7 +71,7 @@ def _replay(policy: Policy, row: Any, seed: int) -> tuple[np.ndarray, np.ndarray
 
 
 def trajectory(policy: Policy, trials: pd.DataFrame, seed: int) -> dict[str, Any]:
-    """The policy's longest success among its `paper` trials of the cone; else its longest failure."""
+    """The longest success among these `paper` trials of the cone; else the longest failure."""
     own = trials[(trials.protocol == "paper") & (trials.target == "cone")]
     row = next(own.sort_values(["success", "steps"], ascending=False, kind="stable").itertuples())
     path, frames = _replay(policy, row, seed)

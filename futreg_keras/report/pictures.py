@@ -35,7 +35,7 @@ def grid(rows: Mapping[str, Any], titles: Sequence[str] = ()) -> Figure:
     columns = max(map(len, rows.values()))
     size = (PAGE, min(1.2, (PAGE - 0.3) / columns) * len(rows) + 0.3 * bool(len(titles)))
     figure, cells = plt.subplots(len(rows), columns, figsize=size, squeeze=False)
-    figure.get_layout_engine().set(w_pad=0.01, h_pad=0.01, wspace=0, hspace=0)  # type: ignore
+    figure.get_layout_engine().set(w_pad=0.01, h_pad=0.01, wspace=0, hspace=0)
     for number, (name, images) in enumerate(rows.items()):
         for column, image in enumerate(images):
             _picture(cells[number, column], image, titles[column] if titles and not number else "")

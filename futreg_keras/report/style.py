@@ -46,6 +46,7 @@ NAMES = {
     "ablation_no_augmentation": "No augmentation",
     "ablation_no_memory": "No memory",
     "copy": "Copy the frame",
+    "rotate": "Rotate it by the action",
     "linear_regressor": "Linear action",
     "conv_regressor": "Conv action",
     "state_regressor": "Future state, decoded",

@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+
+from futreg_keras.data import batches, dreams, poses
+from futreg_keras.data.augment import recolour
+from futreg_keras.data.images import crop_resize
+from futreg_keras.data.labels import CANDIDATES, REACH, cost, make_lessons
+from futreg_keras.data.pairs import make_pairs
+from futreg_keras.data.run import Run
+
+
+def drive(step, count, start=(1, 2, 3), **fields):
+    """A run at a steady velocity, whose frames hold their own index."""
+    path = [np.array(start, float)]
+    for _ in range(count - 1):
+        path.append(poses.compose(path[-1], step))
+    frames = np.arange(count, dtype=np.uint8)[:, None, None, None] * np.ones((4, 4, 3), np.uint8)
+    return Run(frames, np.array(path), **fields)
+
+
+def test_an_action_is_forward_left_and_counter_clockwise():
+    north = (1, 1, np.pi / 2)
+    np.testing.assert_allclose(poses.relative(north, (0, 3, np.pi * 0.75)), (2, 1, np.pi / 4))
+
+
+def test_compose_undoes_relative_and_turn_drive_turn_is_the_same_move():
+    for start, end in np.random.default_rng(0).uniform(-3, 3, (100, 2, 3)):
+        action = poses.relative(start, end)
+        np.testing.assert_allclose(poses.compose(start, action), end, atol=1e-9)
+        first, distance, last = poses.turn_drive_turn(action)
+        moved = poses.compose(poses.compose(start, (0, 0, first)), (distance, 0, last))
+        np.testing.assert_allclose(moved, end, atol=1e-9)
+
+
+def test_crop_resize_keeps_the_central_square():
+    frame = np.zeros((40, 120, 3), np.uint8)
+    frame[:, 35:85] = (200, 100, 0)
+    assert (crop_resize(frame, 8) == (200, 100, 0)).all()
+    with pytest.raises(ValueError, match="uint8"):
+        crop_resize(frame / 255, 8)
+
+
+@pytest.mark.parametrize("metres", [0.01, 0.03, 0.1, 0.15])
+def test_a_step_is_the_same_at_any_frame_rate(metres):
+    run = drive((metres, 0, 0), round(2 / metres))
+    np.testing.assert_allclose(make_pairs([run]).actions - (0.3, 0, 0), 0, atol=1e-6)
+    lessons = make_lessons({"door": [run]})
+    np.testing.assert_allclose(lessons.actions[0], (0.3, 0, 0), atol=1e-6)
+    np.testing.assert_allclose(lessons.waypoints[0], (1, 0, 0), atol=1e-6)
+    np.testing.assert_allclose(lessons.goals[-1], (REACH, 0, 0), atol=1e-6)
+
+
+def test_a_turn_on_the_spot_across_pi_makes_pairs():
+    pairs = make_pairs([drive((0, 0, np.radians(3)), 30)])
+    np.testing.assert_allclose(pairs.actions - (0, 0, poses.MAX_TURN), 0, atol=1e-6)
+
+
+def test_no_pair_or_label_crosses_a_break_or_joins_two_runs():
+    run = drive((0.05, 0, 0), 60, breaks=(25,))
+    pairs = make_pairs([run, run])
+    segment = np.searchsorted([25, 60, 85], [pairs.first, pairs.second], side="right")
+    assert (segment[0] == segment[1]).all() and set(segment[0]) == {0, 1, 2, 3}
+    lessons = make_lessons({"door": [run]})
+    assert lessons.futures[:25].max() == 24
+    assert np.isnan(lessons.goals[:25]).all() and np.isfinite(lessons.goals[25:]).all()
+    assert (dreams.draw_rows(lessons, 200, np.random.default_rng(0)) >= 25).all()
+
+
+def test_a_robot_that_never_moves_is_refused_by_name():
+    with pytest.raises(ValueError, match="never moves.*parked"):
+        make_pairs([drive((0, 0, 0), 20, name="parked")])
+
+
+def test_the_cheapest_candidate_heads_for_the_waypoint():
+    ahead, left, right = CANDIDATES[
+        cost(np.array([[1, 0, 0], [1, 1, 0], [1, -1, 0]]), CANDIDATES).argmin(1)
+    ]
+    np.testing.assert_allclose(ahead, (0.3, 0, 0))
+    np.testing.assert_allclose([left[2], right[2]], [poses.MAX_TURN, -poses.MAX_TURN], rtol=1e-6)
+
+
+def lit_on_the_left():
+    run = drive(poses.arc(0.03, 0.03), 50)
+    run.frames[:] = 0
+    run.frames[:, :, :2] = 200
+    return make_lessons({"door": [run]})
+
+
+def test_mirroring_flips_the_frame_and_its_labels_together():
+    lessons, rng = lit_on_the_left(), np.random.default_rng(0)
+    for inputs, labels in (
+        next(batches.decisions(lessons, 64, rng)),
+        next(dreams.practice(lessons, 64, rng)),
+    ):
+        side = np.sign((inputs["frame"][:, :, 0] - inputs["frame"][:, :, -1]).mean((1, 2)))
+        assert set(side) == {-1, 1}
+        assert (labels["action"][:, 2] * side >= 0).all()
+        assert (labels["values"] @ CANDIDATES[:, 2] * side > -1e-6).all()
+
+
+def test_a_dream_is_labelled_from_where_it_was_dreamed():
+    lessons = make_lessons({"door": [drive((0.03, 0, 0), 80)]})
+
+    def paint_the_turn(inputs):
+        return 0 * inputs["frame"] + 0.5 + inputs["action"][:, 2, None, None, None] / 2
+
+    stream = dreams.practice(lessons, 64, np.random.default_rng(0), paint_the_turn, 99, False)
+    inputs, labels = next(stream)
+    turned = 2 * inputs["frame"][1::2, 0, 0, 0] - 1
+    np.testing.assert_allclose(labels["action"][1::2, 2], -turned, atol=0.01)
+
+
+def test_a_pair_played_backwards_gets_the_inverse_action():
+    pairs = make_pairs([drive((0.03, 0, 0), 60)])
+    inputs, labels = next(batches.transitions(pairs, 16, np.random.default_rng(0), both_ways=True))
+    frames_on = 255 * (labels["future"] - inputs["frame"])[:, 0, 0, 0]
+    np.testing.assert_allclose(inputs["action"][:, 0], 0.03 * frames_on, atol=1e-4)
+    assert (frames_on < 0).sum() == 4
+
+
+def test_recolouring_repaints_the_room_and_spares_a_small_object():
+    frames = np.full((50, 32, 32, 3), 0.6, np.float32)
+    frames[:, :2, :2] = (0.8, 0.1, 0.1)
+    change = np.abs(np.log(recolour(frames, np.random.default_rng(0)) / frames))
+    assert change[:, 9, 9].mean() > 2 * change[:, 0, 0].mean()

@@ -1,0 +1,146 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import futreg_keras as fk
+from futreg_keras.data.poses import relative
+from futreg_keras.sim import TARGETS
+from futreg_keras.sim.camera import is_visible
+from futreg_keras.sim.protocols import PROTOCOLS, Trial, draw_trial
+from futreg_keras.sim.recorder import demonstration_path, exploration_path
+from futreg_keras.sim.scene import OFFICE, ROBOT_RADIUS, Room, Scene, Thing
+from futreg_keras.sim.trials import Episode, as_player, judge, scripted_expert
+
+
+class Always:
+    def __init__(self, *action):
+        self.action, self.told = action, []
+
+    def reset(self):
+        self.told.append([])
+
+    def act(self, frame, target):
+        self.told[-1].append((frame.dtype, frame.shape, target))
+        return self.action
+
+
+def episode(*things, heading=0.0, self_stop=False):
+    scene = Scene(Room((3.5, 3.0), ()), things)
+    return Episode(Trial(scene, np.array([0, 0, heading]), "ball", 19, 0), self_stop)
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_every_trial_follows_its_protocol(protocol):
+    bearings = []
+    for index in range(28):
+        trial = draw_trial(protocol, TARGETS[index % 7], index, seed=3)
+        goal = trial.scene.find(trial.target)
+        x, y, _ = relative(trial.start, goal[1:])
+        bearings.append(abs(np.degrees(np.arctan2(y, x))))
+        line = np.linspace(trial.start[:2], goal.position, 400)
+        assert 2 <= np.hypot(x, y) <= 4
+        assert trial.scene.without(trial.target).without("box").clearance(line).min() > 0
+        assert len(trial.other_targets) == 2
+        assert all(trial.scene.find(k).distance(line).min() > 0.3 for k in trial.other_targets)
+        assert (trial.scene.room != OFFICE) == (protocol == "new_room")
+        if protocol == "clutter":
+            gaps = np.linalg.norm(line - trial.scene.find("box").position, axis=1)
+            assert gaps.min() < 0.01 and min(gaps[0], gaps[-1]) >= 0.8
+    assert max(bearings) > 120 if protocol == "search" else 45 < max(bearings) <= 60
+    assert trial.max_steps == {"search": 40, "clutter": 30}.get(protocol, 19)
+
+
+def test_a_step_is_limited_and_noisy():
+    moves = []
+    for seed in range(60):
+        run = Episode(
+            Trial(episode(Thing("ball", 3, 0)).trial.scene, np.zeros(3), "ball", 19, seed)
+        )
+        run.step((5, 0, 3))
+        moves.append(run.pose[[0, 2]] / (0.3, np.radians(30)))
+    np.testing.assert_allclose(np.mean(moves, 0), 1, atol=0.02)
+    np.testing.assert_allclose(np.std(moves, 0), 0.05, atol=0.015)
+
+
+def test_grazing_a_target_in_mid_step_is_a_collision():
+    run = episode(Thing("ball", 3, 0), Thing("cone", 0.15, 0.29))
+    assert run.trial.scene.clearance([(0, 0), (0.3, 0)]).min() > ROBOT_RADIUS
+    run.step((0.3, 0, 0))
+    assert run.done and run.collided and not run.success
+
+
+def test_success_comes_in_mid_step_and_needs_the_target_in_view():
+    run = episode(Thing("ball", 0.55, 0))
+    run.step((0.3, 0, 0))
+    assert run.success and 0.48 < run.distance <= 0.5
+    run = episode(Thing("ball", 0.55, 0), heading=np.pi)
+    run.step((-0.15, 0, 0))
+    assert run.distance < 0.5 and not run.done
+
+
+def test_a_hidden_target_is_not_visible():
+    scene = episode(Thing("ball", 2, 0)).trial.scene
+    hidden = Scene(Room((3.5, 3.0), (Thing("cabinet", 1, 0),)), scene.things)
+    assert is_visible(scene, (0, 0, 0), "ball") and not is_visible(hidden, (0, 0, 0), "ball")
+    assert not is_visible(scene, (0, 0, 0), "cone")
+
+
+@pytest.mark.parametrize(("x", "success"), [(0.45, True), (0.8, False)])
+def test_with_self_stop_only_a_true_claim_of_arrival_succeeds(x, success):
+    run = episode(Thing("ball", x, 0), self_stop=True)
+    run.step((0.01, 0, 0))
+    assert not run.done
+    run.step((0, 0, 0))
+    assert run.done and run.success == success
+
+
+def test_a_policy_gets_frames_and_a_name_and_a_zero_action_spends_a_step():
+    policy = Always(0, 0, 0)
+    table = fk.run_trials(policy, trials=2, targets=["bin"])
+    assert list(table) == ["target", "trial", "success", "steps", "collided", "distance"]
+    assert table.steps.tolist() == [19, 19] and not table.success.any()
+    assert policy.told == [[(np.uint8, (128, 128, 3), "bin")] * 19] * 2
+
+
+def test_the_wrong_name_is_another_target_in_the_room():
+    policy, trial = Always(0.3, 0, 0), draw_trial("paper", "bin", 0)
+    as_player(policy, wrong_name=True)(Episode(trial))
+    assert policy.told[0][0][2] in trial.other_targets
+
+
+def test_trials_do_not_depend_on_which_others_are_run():
+    few = fk.run_trials(Always(0.3, 0, 0), trials=1, targets=["bin"])
+    many = fk.run_trials(Always(0.3, 0, 0), trials=2, targets=["cone", "bin"])
+    pd.testing.assert_frame_equal(few, many[2:3].reset_index(drop=True))
+
+
+@pytest.mark.parametrize(
+    ("action", "settings", "message"),
+    [
+        ((0, 0, 0), {"protocol": "maze"}, "protocol"),
+        ((0, 0, 0), {"targets": ["moon"]}, "moon"),
+        ((0, 0, 0), {"trials": 0}, "trials=0"),
+        ((np.nan, 0, 0), {}, "finite"),
+        ((0.1, 0), {}, "three"),
+    ],
+)
+def test_bad_input_is_named(action, settings, message):
+    with pytest.raises(ValueError, match=message):
+        fk.run_trials(Always(*action), **settings)
+
+
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_the_scripted_expert_can_win(protocol):
+    assert judge(scripted_expert, protocol, trials=1, seed=7, self_stop=True).success.all()
+
+
+def test_recorded_paths_touch_nothing_and_demonstrations_end_facing_the_target():
+    for index, target in enumerate(TARGETS):
+        scene, path = demonstration_path(target, index, seed=1)
+        assert scene.clearance(np.array(path)[:, :2]).min() > ROBOT_RADIUS
+        np.testing.assert_allclose(
+            relative(path[-1], scene.find(target)[1:])[:2], (0.4, 0), atol=0.07
+        )
+        assert len(scene.things) == 3 + (index % 3 == 2)
+    scene, path = exploration_path(0, 200, seed=1)
+    assert len(path) == 200 and scene.clearance(np.array(path)[:, :2]).min() > ROBOT_RADIUS
