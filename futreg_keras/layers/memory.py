@@ -72,8 +72,11 @@ class Remember(keras.layers.Layer):
         ahead = goal[:, :1] > 1.5 * ops.abs(goal[:, 1:])
         faded = belief * ops.where(ahead, 0.7, 0.95)
         confirms = (agreement(seen[:, None]) > _BELIEVED) & (confidence > 0.1)
+        # A distant target is a few pixels, and worth a closer look; a near one should be plain.
+        doubt = ops.where(norm(seen)[:, None] > 2, 0.08, 0.6)
+        doubt = ops.where(faded > _BELIEVED, ops.maximum(faded, doubt), doubt)
         # After a whole sweep it follows its best guess, and so looks again from somewhere else.
-        accept = confirms | (confidence > ops.maximum(faded, 0.4)) | (searched >= _FULL_SWEEP)
+        accept = confirms | (confidence > doubt) | (searched >= _FULL_SWEEP)
         belief = ops.where(accept, ops.maximum(ops.maximum(confidence, faded), 0.4), faded)
         parts = [ops.where(accept, seen, goal), belief, memory[:, 3:HEADER]]
         if obstacles is not None:
