@@ -53,7 +53,7 @@ PAPER = Profile(
     navigator_updates=7_000,
     dreams=35_000,
     trials=50,
-    ablation_updates=2_500,
+    ablation_updates=2_000,
     ablation_trials=20,
 )
 

@@ -63,6 +63,8 @@ class Study:
 
             self.dataset = office_dataset(self.profile, blocks.IMAGE_SIZE)
         self.train, self.held_out = self.dataset.split()
+        if not self.held_out.exploration:
+            raise ValueError(f"{data}: held_out/ needs a run in held_out/exploration/ too.")
         self.targets = self.dataset.targets
 
     @property
