@@ -24,7 +24,7 @@ from futreg_keras.profiles import PROFILES
 from futreg_keras.report import tables
 
 DEMONSTRATION_FRAMES = 25  # about 3 m, like a simulated one
-# The recording is a tenth as long as the simulated exploration, so it gets fewer updates.
+# For the prediction scores. Table 1 is from the `quick` profile, as the notebooks make it.
 TRAINING = {"autoencoder_updates": 600, "regressor_updates": 1000, "geometric_updates": 1000}
 
 
@@ -98,8 +98,9 @@ def main():
         return
 
     data = lay_out(options.recording, folder, slice(1400), slice(1405, None))
-    study = fk.Study(dataclasses.replace(profile, **TRAINING), data)
-    scores = prediction_scores(study, ["linear", "conv", "state", "geometric"])
+    longer = fk.Study(dataclasses.replace(profile, **TRAINING), data)
+    scores = prediction_scores(longer, ["linear", "conv", "state", "geometric"])
+    study = fk.Study(profile, data)
     policies = {name: study.policy(name) for name in (*LEARNED, "geometric")}
     errors = evaluation.action_errors(policies, study.lessons, make_lessons(study.held_out.expert))
     figures = fk.runtime.published()
