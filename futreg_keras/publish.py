@@ -33,6 +33,7 @@ COMPARISONS = [
     ("scene_conv", "cloning_labels", "paper"),
     ("geometric", "scene_conv", "paper"),
     *(("geometric", "q_plus", protocol) for protocol in tables.PROTOCOLS),
+    *(("geometric", "cloning_plus", protocol) for protocol in ("paper", "clutter")),
     ("ablation_full", "ablation_one_step", "clutter"),
     ("ablation_full", "ablation_no_planning", "clutter"),
     *(("ablation_full", "ablation_no_dreams", protocol) for protocol in ("paper", "new_room")),

@@ -11,7 +11,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import tensorflow as tf
 
 import futreg_keras as fk
 from futreg_keras import evaluation
@@ -23,6 +22,7 @@ from futreg_keras.layers import GroundCamera
 from futreg_keras.profiles import PROFILES
 from futreg_keras.report import tables
 
+FIELD_OF_VIEW = 41.8  # of the central square of a 4:3 frame that is 54 degrees wide
 DEMONSTRATION_FRAMES = 25  # about 3 m, like a simulated one
 # For the prediction scores. Table 1 is from the `quick` profile, as the notebooks make it.
 TRAINING = {"autoencoder_updates": 600, "regressor_updates": 1000, "geometric_updates": 1000}
@@ -53,9 +53,11 @@ def in_new_places(poses, known):
 
 
 def rotate(inputs):
-    """A control with no learning: turn the frame, taking the field of view to be 54 degrees."""
-    flat, turn = tf.zeros_like(inputs["frame"][..., :1]), inputs["action"] * np.float32([0, 0, 1])
-    return GroundCamera(54, 0)(inputs["frame"], flat, turn, operation="forward").numpy()[..., :3]
+    """A control with no learning: turn the frame by the action."""
+    flat, turn = np.zeros_like(inputs["frame"][..., :1]), inputs["action"] * np.float32([0, 0, 1])
+    return GroundCamera(FIELD_OF_VIEW, 0)(inputs["frame"], flat, turn, operation="forward").numpy()[
+        ..., :3
+    ]
 
 
 def prediction_scores(study, kinds):
