@@ -15,6 +15,7 @@ class Profile:
     regressor_updates: int
     geometric_updates: int
     decision_updates: int
+    decision_rate: float
     joint_updates: int
     navigator_updates: int
     dreams: int
@@ -32,6 +33,7 @@ QUICK = Profile(
     regressor_updates=400,
     geometric_updates=300,
     decision_updates=500,
+    decision_rate=7e-4,  # after so short a warm-up, a higher rate can leave Q blind
     joint_updates=200,
     navigator_updates=700,
     dreams=2_000,
@@ -49,6 +51,7 @@ PAPER = Profile(
     regressor_updates=3_000,
     geometric_updates=6_000,
     decision_updates=4_000,
+    decision_rate=2e-3,
     joint_updates=3_000,
     navigator_updates=7_000,
     dreams=35_000,

@@ -17,8 +17,9 @@ ACTIONS = arc([0, 0.3, 0.3, 0.3, 0], np.radians([30, 20, 0, -20, -30])).astype(n
 
 
 def typical_rows(lessons: Lessons, count: int) -> np.ndarray:
-    """Evenly spaced frames among those nearest to 1.5 m from their goal: a rule, not a choice."""
-    off = np.abs(np.hypot(*lessons.goals[:, :2].T) - 1.5)
+    """Evenly spaced frames among those with the goal about 1.5 m ahead: a rule, not a choice."""
+    x, y, _ = lessons.goals.T
+    off = np.abs(np.hypot(x, y) - 1.5) + (np.abs(np.arctan2(y, x)) > 0.5)
     near = np.sort(np.argsort(off, kind="stable")[: max(count, len(lessons) // 20)])
     return near[np.linspace(0, len(near) - 1, count + 2)[1:-1].astype(int)]
 

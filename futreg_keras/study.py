@@ -155,7 +155,8 @@ class Study:
         ours, losses = BASELINES[name]
         stream = partial(batches.decisions, self.lessons)
         scorer = self._build(build or ours, len(self.targets))
-        self._fit(name, scorer, losses, stream, self.profile.decision_updates, size=_BATCH)
+        updates, rate = self.profile.decision_updates, self.profile.decision_rate
+        self._fit(name, scorer, losses, stream, updates, rate, size=_BATCH)
         return Policy(scorers.policy_network(scorer), self.targets)
 
     def with_value(self, name: str, regressor: keras.Model, in_pixels: bool = True) -> Policy:

@@ -134,7 +134,8 @@ def trajectory(sample: Sample) -> Figure:
     shown = np.linspace(0, len(path) - 1, 6).round().astype(int)
     for letter, step, cell in zip("abcdef", shown, film.subplots(2, 3).flat, strict=True):
         _picture(cell, sample["frames"][step], f"{letter}: {sample['unit']} {step}")
-        axes.annotate(letter, path[step, :2], (3, 3), textcoords="offset points", color=BLUE)
+        badge = {"boxstyle": "circle,pad=0.1", "facecolor": "white", "edgecolor": BLUE, "lw": 0.6}
+        axes.text(*path[step, :2], letter, ha="center", va="center", fontsize=6, bbox=badge)
     return figure
 
 
