@@ -35,11 +35,11 @@ QUICK = Profile(
     decision_updates=500,
     decision_rate=7e-4,  # after so short a warm-up, a higher rate can leave Q blind
     joint_updates=200,
-    navigator_updates=700,
+    navigator_updates=550,
     dreams=2_000,
     trials=2,
-    ablation_updates=700,
-    ablation_trials=2,
+    ablation_updates=550,
+    ablation_trials=1,
 )
 
 PAPER = Profile(

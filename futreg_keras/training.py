@@ -1,10 +1,12 @@
 """`fit()`, with a progress bar, a seed, and a cache keyed by the model and its data."""
 
+import functools
 import inspect
 import json
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +27,8 @@ _CURVE_POINTS = 20
 @common.serialisable
 def minimise(_: common.Tensor, output: common.Tensor) -> common.Tensor:
     """The loss for an output that is itself an error."""
-    return ops.mean(output)
+    # One for each example: Keras does not divide a scalar among mirrored devices.
+    return ops.mean(ops.reshape(output, (ops.shape(output)[0], -1)), axis=1)
 
 
 def reseed(seed: int) -> None:
@@ -55,6 +58,31 @@ def fingerprint(model: keras.Model) -> str:
     config = re.sub(r'"shared_object_id": \d+', "", model.to_json())
     config = re.sub(r'"([a-z][a-z\d_]*?)(_\d+)?"', renumber, config)
     return digest(config, list(dict.fromkeys(_code_in(model))), common, model.get_weights())
+
+
+def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Make each batch while the last one trains: op determinism turns tf.data's prefetch off."""
+    batch = next(batches)  # The first can take a minute, and here it can be interrupted.
+    with ThreadPoolExecutor(1) as worker:
+        while True:
+            coming = worker.submit(batches.__next__)
+            yield batch
+            batch = coming.result()
+
+
+@functools.cache  # Two mirrored strategies in one process would confuse each other's messages.
+def _strategy() -> tf.distribute.Strategy:
+    """Mirrored, if there are several GPUs or, with none, several logical CPUs."""
+    devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+    if len(devices) == 1:
+        return tf.distribute.get_strategy()
+    return tf.distribute.MirroredStrategy([device.name for device in devices])
+
+
+def _twin(model: keras.Model, names: list[str]) -> keras.Model:
+    """The model with only the outputs `names`, to fit, so that it is saved without an optimiser."""
+    outputs = model.output if isinstance(model.output, dict) else dict.fromkeys(names, model.output)
+    return keras.Model(model.input, {name: outputs[name] for name in names})
 
 
 def train(
@@ -91,17 +119,18 @@ def train(
         rate = keras.optimizers.schedules.CosineDecay(
             learning_rate / 20, updates - warm_up, 0.02, "rate", learning_rate, warm_up
         )
-        # A twin over the same layers, so that the model itself is saved without an optimiser.
-        outputs = (
-            model.output if isinstance(model.output, dict) else dict.fromkeys(losses, model.output)
-        )
-        twin = keras.Model(model.input, {n: outputs[n] for n in losses})
-        twin.compile(
-            keras.optimizers.Adam(rate, beta_2=0.99, global_clipnorm=2.0),
-            {n: loss for n, (loss, _) in losses.items()},
-            {n: weight for n, (_, weight) in losses.items()},
-            jit_compile=False,
-        )
+        mirrored = _strategy().num_replicas_in_sync > 1
+        with _strategy().scope():
+            # Only a copy is mirrored, so that the model itself exports and drives as any other.
+            trained = keras.models.clone_model(model, recursive=True) if mirrored else model
+            trained.set_weights(model.get_weights())
+            twin = _twin(trained, list(losses))
+            twin.compile(
+                keras.optimizers.Adam(rate, beta_2=0.99, global_clipnorm=2.0),
+                {n: loss for n, (loss, _) in losses.items()},
+                {n: weight for n, (_, weight) in losses.items()},
+                jit_compile=False,
+            )
         rows = []
         with tqdm(total=epochs * steps, desc=f"Training {name}", leave=False, mininterval=1) as bar:
 
@@ -115,23 +144,23 @@ def train(
             progress = keras.callbacks.LambdaCallback(
                 on_epoch_end=note, on_train_batch_end=lambda batch, logs: bar.update()
             )
-            stream = map(select, batches(np.random.default_rng(seed)))
             twin.fit(
-                (batch for batch in stream),
+                _one_ahead(map(select, batches(np.random.default_rng(seed)))),
                 epochs=epochs,
                 steps_per_epoch=steps,
                 shuffle=False,
                 verbose=0,
                 callbacks=[progress],
             )
-        np.savez(folder / "weights.npz", *model.get_weights())
+        np.savez(folder / "weights.npz", *trained.get_weights())
         pd.DataFrame(rows).to_csv(folder / "curve.csv", index=False)
 
     recipe = [
         (n, json.dumps(keras.saving.serialize_keras_object(loss)), weight)
         for n, (loss, weight) in losses.items()
     ]
-    settings = (updates, seed, learning_rate, keras.__version__, tf.__version__)
+    devices = [device.name for device in tf.config.list_logical_devices()]
+    settings = (updates, seed, learning_rate, devices, keras.__version__, tf.__version__)
     key = (fingerprint(model), recipe, depends_on, settings, inspect.getmodule(train))
     folder = cached("weights", key, fit)
     with np.load(folder / "weights.npz") as weights:
