@@ -1,13 +1,14 @@
 PYTHON ?= python3
 BIN := .venv/bin
 LINT := .venv-lint/bin
+PEER := .venv-bench/bin
 MESA := apt-get install -y libegl1 libgl1-mesa-dri libopengl0
 CAN_RENDER := $(BIN)/python -c 'from futreg_keras import runtime; import mujoco; \
 	runtime.headless() and mujoco.Renderer(mujoco.MjModel.from_xml_string("<mujoco/>")).close()'
 CHECK_PYTHON := $(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or \
 	sys.exit("Python 3.11, 3.12 or 3.13 is needed. Name one: make install PYTHON=python3.11")'
 
-.PHONY: install reproduce test lint publish figures
+.PHONY: install reproduce test lint publish figures bench
 
 install: .venv/installed
 	@$(CAN_RENDER) 2>/dev/null || if [ "$$(uname)" != Linux ]; then \
@@ -32,6 +33,11 @@ install: .venv/installed
 	$(LINT)/pip install -r requirements-lint.txt
 	touch $@
 
+.venv-bench/installed: requirements-bench.txt
+	test -x $(PEER)/pip || $(PYTHON) -m venv .venv-bench
+	$(PEER)/pip install -r requirements-bench.txt
+	touch $@
+
 # make reproduce [PROFILE=quick|paper] [DATA=folder] [OUT=folder]
 reproduce: install
 	@$(BIN)/futreg reproduce \
@@ -47,8 +53,12 @@ lint: .venv-lint/installed
 	$(LINT)/ruff format --check .
 	$(LINT)/mypy
 
+# make publish [SEEDS="1 2"]
 publish: install
-	$(BIN)/python -m futreg_keras.publish
+	$(BIN)/python -m futreg_keras.publish $${SEEDS:+--seeds $$SEEDS}
 
 figures: install
 	$(BIN)/python -m futreg_keras.publish --redraw
+
+bench: install .venv-bench/installed
+	$(BIN)/python benchmarks/run.py $(PEER)/python

@@ -1,4 +1,4 @@
-"""`make publish`: record a `paper` study in figures/. `make figures`: redraw from the records."""
+"""`make publish`: record `paper` studies in figures/. `make figures`: redraw from the records."""
 
 import argparse
 import dataclasses
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from futreg_keras.study import Study
 
 FORMAT_VERSION = 1
+SEEDS = (0, 1, 2)
 COMPARISONS = [
     ("scene_conv", "scene_linear", "paper"),
     ("scene_conv", "q", "paper"),
@@ -40,63 +41,98 @@ COMPARISONS = [
 ]
 
 
-def record(study: "Study", folder: Path) -> None:
-    """Train and run whatever is not cached, and write every record that `redraw` needs."""
-    from futreg_keras import evaluation, experiments, samples
+def _keep(folder: Path, name: str, table: pd.DataFrame, seed: int) -> None:
+    """Replace one training seed's rows of a record, and leave the other seeds' as they are."""
+    path, table = folder / f"{name}.csv", table.assign(seed=seed).round(5)
+    if path.exists():
+        table = pd.concat([pd.read_csv(path).query("seed != @seed"), table])
+    write_file(path, table.sort_values("seed", kind="stable").to_csv(index=False).encode())
+
+
+def _keep_samples(study: "Study", trials: pd.DataFrame, folder: Path) -> None:
+    from futreg_keras import experiments, samples
     from futreg_keras.data.labels import make_lessons
-    from futreg_keras.data.pairs import make_pairs
-    from futreg_keras.study import NAVIGATORS
 
-    def keep(name: str, table: pd.DataFrame) -> None:
-        write_file(folder / f"{name}.csv", table.round(5).to_csv(index=False).encode())
-
-    def keep_sample(name: str, sample: dict[str, Any]) -> None:
+    imagining = ("scene_linear", "scene_conv", "state_conv", "geometric")
+    policies = {name: study.policy(name) for name in ("q", *imagining)}
+    held_out = make_lessons(study.held_out.expert)
+    frame = held_out.frames[samples.typical_rows(held_out, 3)[0]]
+    arrays = {
+        "futures": samples.futures({name: policies[name].regressor for name in imagining}, frame),
+        "values": samples.values({n: policies[n] for n in ("q", *imagining[:2])}, held_out),
+    }
+    for name, model in ("trajectory", "scene_conv"), ("failures", "geometric"):
+        own = trials[trials.model == model]
+        arrays[name] = getattr(samples, name)(policies[model], own, experiments.TRIAL_SEED)
+    for name, sample in arrays.items():
         file = io.BytesIO()
         np.savez_compressed(file, **sample)
         write_file(folder / f"{name}.npz", file.getvalue())
 
-    policies = {name: study.policy(name) for name in (*experiments.LEARNED, *NAVIGATORS)}
-    kinds = ("linear", "conv", "state", "geometric")
-    regressors = {f"{kind}_regressor": study.regressor(kind) for kind in kinds}
-    joint = {name: policies[name].regressor for name in ("scene_linear", "scene_conv")}
-    held_out = make_lessons(study.held_out.expert)
-    pairs = make_pairs(study.held_out.exploration)
-    keep("prediction_scores", evaluation.prediction_scores(regressors | joint, pairs))
-    keep("action_errors", evaluation.action_errors(policies, study.lessons, held_out))
-    parts = (
-        experiments.table2_trials,
-        experiments.protocol_trials,
-        experiments.ablation_trials,
-        experiments.demonstration_trials,
-    )
-    trials = pd.concat([part(study) for part in parts]).drop_duplicates(ignore_index=True)
-    keep("trials", trials)
-    keep("curves", pd.concat(study.curves, names=["model"]).reset_index(0).drop(columns="seconds"))
 
-    frame = held_out.frames[samples.typical_rows(held_out, 3)[0]]
-    imagining = joint | {name: policies[name].regressor for name in ("state_conv", "geometric")}
-    keep_sample("futures", samples.futures(imagining, frame))
-    valued = {name: policies[name] for name in ("q", "scene_linear", "scene_conv")}
-    keep_sample("values", samples.values(valued, held_out))
-    for name, model in ("trajectory", "scene_conv"), ("failures", "geometric"):
-        own = trials[trials.model == model]
-        keep_sample(name, getattr(samples, name)(policies[model], own, experiments.TRIAL_SEED))
-
+def _keep_provenance(study: "Study", folder: Path, **facts: Any) -> None:
+    path = folder / "provenance.json"
+    seeds = json.loads(path.read_bytes())["training_seeds"] if path.exists() else {}
     git = ["git", "-C", str(Path(__file__).parent), "rev-parse", "HEAD"]
     packages = ("tensorflow", "keras", "mujoco", "numpy", "scipy", "pillow")
-    about = {
-        "format_version": FORMAT_VERSION,
-        "source": "simulated",
+    seeds[str(study.seed)] = {
         "commit": subprocess.run(git, capture_output=True, text=True).stdout.strip(),
         "profile": dataclasses.asdict(study.profile),
-        "training_seed": study.seed,
-        "trial_seed": experiments.TRIAL_SEED,
         "python": platform.python_version(),
         "packages": {name: version(name) for name in packages},
-        "parameters": {name: policy.network.count_params() for name, policy in policies.items()},
-        "learned_camera": regressors["geometric_regressor"].get_layer("camera").calibration(),
+        **facts,
     }
-    write_file(folder / "provenance.json", (json.dumps(about, indent=2) + "\n").encode())
+    about = {"format_version": FORMAT_VERSION, "source": "simulated", "training_seeds": seeds}
+    write_file(path, (json.dumps(about, indent=2) + "\n").encode())
+
+
+def record(study: "Study", folder: Path) -> None:
+    """Train and run whatever is not cached, and write this seed's records.
+
+    Every seed gives Tables 1 and 2, and all of `geometric`'s protocols. The first also gives the
+    controls, `geometric`'s rivals, the other models' harder protocols, the ablations and pictures.
+    """
+    from futreg_keras import evaluation, experiments
+    from futreg_keras.data.labels import make_lessons
+    from futreg_keras.data.pairs import make_pairs
+    from futreg_keras.study import NAVIGATORS
+
+    first = study.seed == SEEDS[0]
+    names = (*experiments.LEARNED, *(NAVIGATORS if first else ["geometric"]))
+    policies = {name: study.policy(name) for name in names}
+    kinds = ("linear", "conv", "state", "geometric")
+    regressors = {f"{kind}_regressor": study.regressor(kind) for kind in kinds}
+    regressors |= {name: policies[name].regressor for name in ("scene_linear", "scene_conv")}
+    scores = evaluation.prediction_scores(regressors, make_pairs(study.held_out.exploration))
+    errors = evaluation.action_errors(policies, study.lessons, make_lessons(study.held_out.expert))
+    if first:
+        parts = [
+            experiments.table2_trials(study),
+            experiments.protocol_trials(study),
+            experiments.ablation_trials(study),
+            experiments.demonstration_trials(study),
+        ]
+    else:
+        scores, errors = scores[scores.model != "copy"], errors[errors.model != "constant"]
+        tabled = (*experiments.LEARNED, "scene_conv_wrong_name")
+        parts = [experiments.trials_of(study, name) for name in tabled]
+        parts.append(experiments.trials_of(study, "geometric", tables.PROTOCOLS))
+    trials = pd.concat(parts).drop_duplicates(ignore_index=True)
+
+    records = {"prediction_scores": scores, "action_errors": errors, "trials": trials}
+    if first:
+        curves = pd.concat(study.curves, names=["model"]).reset_index(0)
+        records["curves"] = curves.drop(columns="seconds")
+        _keep_samples(study, trials, folder)
+    for name, table in records.items():
+        _keep(folder, name, table, study.seed)
+    _keep_provenance(
+        study,
+        folder,
+        trial_seed=experiments.TRIAL_SEED,
+        parameters={name: policy.network.count_params() for name, policy in policies.items()},
+        learned_camera=regressors["geometric_regressor"].get_layer("camera").calibration(),
+    )
 
 
 def redraw(records: Path, folder: Path) -> None:
@@ -140,16 +176,19 @@ def main() -> None:
     parser.add_argument(
         "--redraw", action="store_true", help="draw from the records; train nothing"
     )
-    if not parser.parse_args().redraw:
+    parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS, help="training seeds")
+    options = parser.parse_args()
+    for seed in [] if options.redraw else options.seeds:
         from futreg_keras.policy import SHIPPED
         from futreg_keras.study import Study
 
-        study = Study("paper")
+        study = Study("paper", seed=seed)
         record(study, runtime.published())
-        with tempfile.TemporaryDirectory() as scratch:
-            study.policy("geometric").save(scratch)
-            for file in Path(scratch).iterdir():
-                write_file(SHIPPED / file.name, file.read_bytes())
+        if seed == SEEDS[0]:  # The first seed's weights ship, not the best one's.
+            with tempfile.TemporaryDirectory() as scratch:
+                study.policy("geometric").save(scratch)
+                for file in Path(scratch).iterdir():
+                    write_file(SHIPPED / file.name, file.read_bytes())
     redraw(runtime.published(), runtime.published())
 
 

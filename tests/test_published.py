@@ -55,32 +55,69 @@ def test_every_table_row_in_the_docs_comes_from_the_records():
 
 
 def test_the_shipped_policy_drives_as_published():
-    published = pd.read_csv(FIGURES / "trials.csv").query("model == 'geometric' and trial < 2")
+    published = pd.read_csv(FIGURES / "trials.csv")
+    published = published.query("model == 'geometric' and seed == 0 and trial < 2")
     again = fk.run_trials(fk.load_policy(), "clutter", trials=2)
     expected = published[published.protocol == "clutter"].success.to_numpy()
     # Another processor may round one close call the other way.
     assert (again.success != expected).sum() <= 1 and again.success.mean() > 0.7
 
 
-def test_wilson_interval():
-    assert tables.wilson(pd.Series([True] * 35 + [False])) == pytest.approx(
-        (97.22, 85.83, 99.51), abs=0.01
-    )
-
-
-def test_a_paired_test_counts_only_the_trials_that_differ():
-    outcomes = {
-        "q": [True] * 10,
-        "cloning": [True] * 4 + [False] * 6,
-        "random": [True] * 9 + [False],
-    }
-    rows = [(m, "paper", 0, "bin", i, s) for m, own in outcomes.items() for i, s in enumerate(own)]
-    trials = pd.DataFrame(rows, columns=["model", "protocol", "seed", "target", "trial", "success"])
-    table = tables.paired(trials, [("q", "cloning", "paper"), ("q", "random", "paper")])
-    assert table.iloc[:, 2:].to_numpy().tolist() == [
-        [6, 0, "0.031", "A is better"],
-        [1, 0, "1", "cannot tell"],
+def trials_from(outcomes):
+    """Each model has a string of 0s and 1s for each training seed."""
+    rows = [
+        (model, "paper", seed, "bin", trial, success == "1", False)
+        for model, seeds in outcomes.items()
+        for seed, own in enumerate(seeds)
+        for trial, success in enumerate(own)
     ]
+    columns = ["model", "protocol", "seed", "target", "trial", "success", "collided"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_more_seeds_do_not_narrow_the_wilson_interval(seeds):
+    trials = trials_from({"q": ["1" * 35 + "0"] * seeds})
+    assert tables.wilson(trials) == pytest.approx((97.22, 85.83, 99.51), abs=0.01)
+
+
+def test_tables_show_the_mean_and_the_spread_over_seeds():
+    trials = trials_from({"q": ["1000", "1100", "1110"], "random": ["1100"]})
+    assert tables.table2(trials).iloc[:, :3].to_numpy().tolist() == [
+        ["3", "4", "50.0 ± 25.0 (15–85)"],
+        ["1", "4", "50.0 (15–85)"],
+    ]
+    errors = pd.DataFrame({"model": "q", "cm": [1, 2, 3], "degrees": [4, 4, 4]})
+    assert tables.table1(errors).iloc[0].tolist() == ["2.00 ± 1.00", "4.00 ± 0.00", "9.91", "8.58"]
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "expected"),
+    [
+        (["1111111111"], ["1111000000"], [6, 0, "0.031", "1 of 1", "A is better"]),
+        (["1111111111"], ["1111111110"], [1, 0, "1", "1 of 1", "cannot tell"]),
+        # The same three trials, won three times over, are still three trials.
+        (["111111"] * 3, ["111000"] * 3, [3, 0, "0.25", "3 of 3", "cannot tell"]),
+        (["000000"] * 3, ["111111"] * 3, [0, 6, "0.031", "0 of 3", "B is better"]),
+        # One seed says the opposite.
+        (
+            ["111111", "111111", "000000"],
+            ["000000", "000000", "111111"],
+            [6, 0, "0.031", "2 of 3", "cannot tell"],
+        ),
+        # Only the seeds that both models have.
+        (["000000", "111111"], ["000000"], [0, 0, "1", "0 of 1", "cannot tell"]),
+    ],
+)
+def test_paired_comparisons(a, b, expected):
+    table = tables.paired(trials_from({"q": a, "cloning": b}), [("q", "cloning", "paper")])
+    assert table.iloc[0, 2:].tolist() == expected
+
+
+def test_publishing_a_seed_replaces_its_rows_alone(tmp_path):
+    for seed, cm in (1, 10), (0, 20), (1, 30):
+        publish._keep(tmp_path, "errors", pd.DataFrame({"cm": [cm]}), seed)
+    assert pd.read_csv(tmp_path / "errors.csv").to_numpy().tolist() == [[20, 0], [30, 1]]
 
 
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")

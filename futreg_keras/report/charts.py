@@ -64,17 +64,25 @@ def learning_curves(curves: Mapping[str, pd.DataFrame]) -> Figure:
 
 @styled
 def success_rates(trials: pd.DataFrame, protocols: Sequence[str] = ("paper",)) -> Figure:
-    """Simulated success with Wilson 95% intervals, a panel for each protocol."""
+    """Simulated success with Wilson 95% intervals, a panel for each protocol.
+
+    Where a model has several training seeds, the dot is their mean and a tick marks each.
+    """
     present = set(trials.model[trials.protocol == protocols[-1]])
     models = [name for name in NAMES if name in present]
     size = (PAGE if len(protocols) > 1 else COLUMN, 0.8 + 0.17 * len(models))
     figure, grid = plt.subplots(1, len(protocols), figsize=size, sharey=True, squeeze=False)
     for axes, protocol in zip(grid[0], protocols, strict=True):
         own = trials[trials.protocol == protocol]
-        rate, low, high = np.transpose([wilson(own.success[own.model == name]) for name in models])
+        rate, low, high = np.transpose([wilson(own[own.model == name]) for name in models])
         errors = np.abs([rate - low, high - rate])
         rows = np.arange(len(models))
         axes.errorbar(rate, rows, xerr=errors, fmt="o", color=BLUE, label="simulated")
+        by_seed = 100 * own[own.model.isin(models)].groupby(["model", "seed"]).success.mean()
+        by_seed = by_seed[by_seed.groupby("model").transform("size") > 1]
+        if len(by_seed):
+            places = [models.index(name) for name, _ in by_seed.index]
+            axes.plot(by_seed, places, "k|", ms=6, mew=0.7, label="each seed", zorder=3)
         axes.set(xlim=(-4, 104), xlabel="simulated success (%)", title=protocol)
         axes.set_yticks(rows, map(label, models))
         axes.grid(color="0.92")
@@ -82,7 +90,7 @@ def success_rates(trials: pd.DataFrame, protocols: Sequence[str] = ("paper",)) -
         quoted = [(PAPER_TABLE_2[m][-1], row) for row, m in enumerate(models) if m in PAPER_TABLE_2]
         axes.plot(*np.transpose(quoted), "x", color=RED, ms=5, label="the paper's real robot")
         axes.set(title="", xlabel="success (%)")
-        figure.legend(loc="outside upper right", ncols=2)
+        figure.legend(loc="outside upper right", ncols=3, columnspacing=1, handletextpad=0.3)
     if models[0].startswith("ablation_"):
         figure.suptitle("Ablations of Geometric: one seed, shorter training", fontsize=8)
     axes.invert_yaxis()
@@ -93,9 +101,9 @@ def success_rates(trials: pd.DataFrame, protocols: Sequence[str] = ("paper",)) -
 def demonstrations(trials: pd.DataFrame) -> Figure:
     """Success on the `paper` protocol against the number of demonstrations of each target."""
     own = trials[trials.model.str.startswith("demonstrations_")]
-    groups = own.success.groupby(own.model.str.removeprefix("demonstrations_").astype(int))
+    groups = own.groupby(own.model.str.removeprefix("demonstrations_").astype(int))
     counts = list(groups.groups)
-    rate, low, high = np.transpose([wilson(successes) for _, successes in groups])
+    rate, low, high = np.transpose([wilson(group) for _, group in groups])
     figure, axes = plt.subplots(figsize=(COLUMN, 2))
     axes.errorbar(counts, rate, np.abs([rate - low, high - rate]), fmt="o-", capsize=2)
     axes.set(xscale="log", xlabel="demonstrations of each target", ylabel="simulated success (%)")

@@ -25,15 +25,25 @@ PROTOCOLS = ("paper", "self_stop", "search", "clutter", "new_room")
 _MISSING = "–"
 
 
-def wilson(successes: pd.Series) -> tuple[float, float, float]:
-    """The success rate and its Wilson 95% interval, in percent."""
-    test = binomtest(int(successes.sum()), len(successes))
-    low, high = test.proportion_ci(method="wilson")
-    return 100 * test.statistic, 100 * low, 100 * high
+def wilson(trials: pd.DataFrame) -> tuple[float, float, float]:
+    """The success rate and its Wilson 95% interval, in percent.
+
+    Training seeds meet the same trials, so more seeds do not count as more trials.
+    """
+    rate, count = trials.success.mean(), len(trials) // trials.seed.nunique()
+    low, high = binomtest(round(rate * count), count).proportion_ci(method="wilson")
+    return 100 * rate, 100 * low, 100 * high
 
 
-def _with_interval(successes: pd.Series) -> str:
-    return "{:.1f} ({:.0f}–{:.0f})".format(*wilson(successes))
+def _spread(by_seed: pd.Series, digits: int) -> str:
+    """The mean over training seeds and, if there are several, their standard deviation."""
+    spread = f" ± {by_seed.std():.{digits}f}" * (len(by_seed) > 1)
+    return f"{by_seed.mean():.{digits}f}{spread}"
+
+
+def _with_interval(trials: pd.DataFrame) -> str:
+    _, low, high = wilson(trials)
+    return f"{_spread(100 * trials.groupby('seed').success.mean(), 1)} ({low:.0f}–{high:.0f})"
 
 
 def _finish(rows: dict[str, dict[str, str]]) -> pd.DataFrame:
@@ -51,18 +61,22 @@ def _models(trials: pd.DataFrame, protocol: str) -> dict[str, pd.DataFrame]:
 def prediction_table(scores: pd.DataFrame) -> pd.DataFrame:
     """L1, PSNR and SSIM, with the true action and with another pair's."""
     rows: dict[str, dict[str, str]] = {}
-    for row in scores.itertuples():
-        note = ", shuffled" * (row.actions == "shuffled")
-        cells = {"L1": f"{row.l1:.3f}", "PSNR": f"{row.psnr:.1f}", "SSIM": f"{row.ssim:.3f}"}
-        rows.setdefault(row.model, {}).update({key + note: text for key, text in cells.items()})
+    for (model, actions), own in scores.groupby(["model", "actions"], sort=False):
+        note = ", shuffled" * (actions == "shuffled")
+        cells = {"L1": f"{own.l1.mean():.3f}", "PSNR": f"{own.psnr.mean():.1f}"}
+        cells["SSIM"] = _spread(own.ssim, 3)
+        rows.setdefault(model, {}).update({key + note: text for key, text in cells.items()})
     return _finish(rows)
 
 
 def table1(errors: pd.DataFrame, source: str = "simulated") -> pd.DataFrame:
     """Errors on held-out demonstrations, beside the paper's."""
     rows = {}
-    for model, cm, degrees in errors[["model", "cm", "degrees"]].itertuples(index=False):
-        rows[model] = {f"cm ({source})": f"{cm:.2f}", f"deg ({source})": f"{degrees:.2f}"}
+    for model, own in errors.groupby("model", sort=False):
+        rows[model] = {
+            f"cm ({source})": _spread(own.cm, 2),
+            f"deg ({source})": _spread(own.degrees, 2),
+        }
         for unit, value in zip(("cm", "deg"), PAPER_TABLE_1.get(model, ()), strict=False):
             rows[model][f"{unit} (paper)"] = f"{value:.2f}"
     return _finish(rows)
@@ -73,8 +87,9 @@ def table2(trials: pd.DataFrame) -> pd.DataFrame:
     rows = {}
     for model, own in _models(trials, "paper").items():
         rows[model] = {
-            "Trials": str(len(own)),
-            "Success % (simulated)": _with_interval(own.success),
+            "Seeds": str(own.seed.nunique()),
+            "Trials": str(len(own) // own.seed.nunique()),
+            "Success % (simulated)": _with_interval(own),
             "Collisions %": f"{100 * own.collided.mean():.1f}",
             "Paper % (real)": str(PAPER_TABLE_2.get(model, [_MISSING])[-1]),
         }
@@ -88,7 +103,7 @@ def table2_two_targets(trials: pd.DataFrame) -> pd.DataFrame:
         own = own[own.target.isin(TWO_TARGETS) & (own.trial < PAPER_TRIALS)]
         rates = 100 * own.groupby("target").success.mean()
         rows[model] = {f"{target.title()} %": f"{rates[target]:.0f}" for target in TWO_TARGETS}
-        rows[model]["Average % (simulated)"] = _with_interval(own.success)
+        rows[model]["Average % (simulated)"] = _with_interval(own)
         if model in PAPER_TABLE_2:
             rows[model]["Paper % (real)"] = "{}, {}; average {}".format(*PAPER_TABLE_2[model])
     return _finish(rows)
@@ -100,24 +115,33 @@ def protocol_table(trials: pd.DataFrame, ablations: bool = False) -> pd.DataFram
     wanted &= trials.model.str.startswith("ablation_") == ablations
     rows: dict[str, dict[str, str]] = {}
     for (model, protocol), own in trials[wanted].groupby(["model", "protocol"]):
-        rows.setdefault(model, {})[protocol] = _with_interval(own.success)
+        rows.setdefault(model, {})[protocol] = _with_interval(own)
     table = _finish(rows)
     return table[[protocol for protocol in PROTOCOLS if protocol in table]]
 
 
 def paired(trials: pd.DataFrame, questions: Sequence[tuple[str, str, str]]) -> pd.DataFrame:
-    """For each (model, other model, protocol): McNemar's exact test over their common trials."""
-    outcomes = trials.set_index(
-        ["model", "protocol", "seed", "target", "trial"]
-    ).success.sort_index()
+    """For each (model, other model, protocol): an exact sign test over their common trials.
+
+    A trial goes to the model that won it with more training seeds; with one seed, that is
+    McNemar's test. A verdict also needs the same model to be ahead with every seed.
+    """
+    outcomes = trials.set_index(["model", "protocol", "seed", "target", "trial"]).success
+    outcomes = outcomes.astype(int).sort_index()
     rows = []
     for first, second, protocol in questions:
-        a, b = outcomes[first, protocol].align(outcomes[second, protocol], join="inner")
-        wins, losses = int((a & ~b).sum()), int((~a & b).sum())
+        lead = (outcomes[first, protocol] - outcomes[second, protocol]).dropna()
+        by_trial, by_seed = (lead.groupby(keys).sum() for keys in (["target", "trial"], "seed"))
+        wins, losses = int((by_trial > 0).sum()), int((by_trial < 0).sum())
         p = binomtest(wins, wins + losses).pvalue if wins + losses else 1.0
-        verdict = "cannot tell" if p >= 0.05 else "A is better" if wins > losses else "B is better"
-        rows.append((label(first), label(second), protocol, wins, losses, f"{p:.2g}", verdict))
-    columns = ["A", "B", "Protocol", "Only A", "Only B", "p", "Verdict"]
+        verdict = "A is better" if wins > losses else "B is better"
+        if p >= 0.05 or (by_seed * (wins - losses) <= 0).any():
+            verdict = "cannot tell"
+        seeds = f"{(by_seed > 0).sum()} of {len(by_seed)}"
+        rows.append(
+            (label(first), label(second), protocol, wins, losses, f"{p:.2g}", seeds, verdict)
+        )
+    columns = ["A", "B", "Protocol", "Trials to A", "Trials to B", "p", "Seeds to A", "Verdict"]
     return pd.DataFrame(rows, columns=columns).set_index("A")
 
 
@@ -132,6 +156,7 @@ _ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
     "[": "{[}",
     "*": "{*}",
     "–": "--",
+    "±": r"$\pm$",
     "\n": " ",
 }
 

@@ -1,0 +1,153 @@
+"""`make bench`: speed beside the same network in PyTorch. Writes figures/benchmark*.csv.
+
+Run it on a quiet machine. The two sides take turns on the same cores, and each figure is a median.
+"""
+
+import dataclasses
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from unittest import mock
+
+import numpy as np
+import pandas as pd
+
+import futreg_keras as fk
+from futreg_keras.data.pairs import make_pairs
+from futreg_keras.evaluation import image_scores
+from futreg_keras.layers.common import ACTION_SCALE
+from futreg_keras.models import blocks, regressors, scorers
+from futreg_keras.profiles import PAPER
+from futreg_keras.training import reseed
+
+HERE = Path(__file__).parent
+ROUNDS, UPDATES, DECISIONS = 5, 200, 300
+QUALITY_SEEDS = (0, 1, 2)
+BUDGETS = (25, 50, 100, 200, 400, 800, 1600, 3200)
+# What `import futreg_keras` asks of malloc, for the peer too.
+MALLOC = {
+    "MALLOC_TRIM_THRESHOLD_": str(512 << 20),
+    "MALLOC_TOP_PAD_": str(64 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+}
+
+
+@contextmanager
+def cold(study: fk.Study, seed: int = 0, **updates: int) -> Iterator[fk.Study]:
+    """The study with nothing cached, so that it really trains."""
+    study.profile, study.seed, study.curves = dataclasses.replace(PAPER, **updates), seed, {}
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        mock.patch.dict(os.environ, FUTREG_WORKSPACE=scratch),
+    ):
+        yield study
+
+
+def scene_conv(targets: tuple[str, ...]) -> fk.Policy:
+    """Untrained, since the weights do not change the work."""
+    reseed(0)
+    regressor = regressors.future_regressor(
+        blocks.encoder(), regressors.conv_dynamics(), blocks.decoder()
+    )
+    scorer = scorers.value_of_futures(regressor, blocks.value_cnn(len(targets)))
+    return fk.Policy(scorers.policy_network(scorer), targets, regressor)
+
+
+@contextmanager
+def peer(python: str, study: fk.Study, policy: fk.Policy) -> Iterator[Callable[[str, int], dict]]:
+    """Starts PyTorch on the same weights and frames, and yields a way to ask it to measure."""
+    arrays = {name: getattr(study.pairs, name) for name in ("frames", "first", "second")}
+    arrays |= {"actions": np.float32(study.pairs.actions), "action_scale": np.float32(ACTION_SCALE)}
+    arrays["values"] = policy.decide(study.pairs.frames[0], policy.targets[0])["values"]
+    arrays["candidates"] = policy.candidates
+    for part in "encoder", "dynamics", "decoder", "value":
+        weights = iter(policy.network.get_layer("value_of_futures").get_layer(part).get_weights())
+        for kernel in weights:
+            if kernel.ndim == 3:
+                arrays["queries"] = kernel
+            else:
+                arrays[f"{part} {kernel.shape} kernel"] = kernel
+                arrays[f"{part} {kernel.shape} bias"] = next(weights)
+    with tempfile.TemporaryDirectory() as scratch:
+        np.savez(f"{scratch}/peer.npz", **arrays)
+        command = [python, str(HERE / "torch_peer.py"), f"{scratch}/peer.npz"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        with subprocess.Popen(command, env=os.environ | MALLOC, **pipes) as process:
+
+            def ask(measure: str, count: int) -> dict[str, float]:
+                print(measure, count, file=process.stdin, flush=True)
+                return json.loads(process.stdout.readline())
+
+            yield ask
+
+
+def train(study: fk.Study) -> float:
+    """Frames a second through `fit()`, once the graph is traced."""
+    with cold(study, autoencoder_updates=1, regressor_updates=UPDATES):
+        study.regressor("conv")
+    updates, seconds = study.curves["conv_regressor"][["updates", "seconds"]].to_numpy().T
+    return 32 * (updates[-1] - updates[0]) / (seconds[-1] - seconds[0])
+
+
+def decide(policy: fk.Policy, frames: np.ndarray) -> float:
+    clock = [time.perf_counter()]
+    for frame in frames:
+        policy.act(frame, policy.targets[0])
+        clock.append(time.perf_counter())
+    return 1000 * np.median(np.diff(clock))
+
+
+def time_to_quality(study: fk.Study, seed: int) -> dict[str, float]:
+    """Seconds in `fit()`, tracing included: the conv regressor's whole training, and the
+    shortest of some whole geometric trainings that scores as well."""
+    held_out = make_pairs(study.held_out.exploration)
+
+    def fit(kind: str, **updates: int) -> tuple[float, float]:
+        with cold(study, seed, **updates):
+            model = study.regressor(kind)
+        seconds = sum(curve.seconds.iloc[-1] for curve in study.curves.values())
+        return seconds, image_scores(model.predict_on_batch, held_out)["ssim"]
+
+    baseline, wanted = fit("conv")
+    for budget in BUDGETS:
+        seconds, ssim = fit("geometric", geometric_updates=budget)
+        if ssim >= wanted:
+            print(f"SSIM {wanted:.3f} in {baseline:.0f} s; {ssim:.3f} in {budget} updates")
+            return {"ours": seconds, "conv": baseline}
+    raise RuntimeError(f"The geometric regressor never reached an SSIM of {wanted:.3f}.")
+
+
+def main() -> None:
+    study = fk.Study(PAPER)
+    policy, frames = scene_conv(study.targets), study.pairs.frames[:DECISIONS]
+    rounds: dict[str, list[dict[str, float]]] = {"train": [], "decide": []}
+    with peer(sys.argv[1], study, policy) as ask:
+        ask("train", 10), ask("decide", 10)  # Compiling is not timed.
+        for _ in range(ROUNDS):
+            rounds["train"].append({"ours": train(study)} | ask("train", UPDATES))
+            rounds["decide"].append({"ours": decide(policy, frames)} | ask("decide", DECISIONS))
+    rounds["time_to_quality"] = [time_to_quality(study, seed) for seed in QUALITY_SEEDS]
+
+    rows = []
+    for measure, results in rounds.items():
+        print(measure, pd.DataFrame(results).round(2), sep="\n")
+        medians = pd.DataFrame(results).median()
+        ours = medians.pop("ours")
+        if measure == "train":  # a rate; the others are times
+            rows.append((measure, ours, medians.max(), ours / medians.max()))
+        else:
+            rows.append((measure, ours, medians.min(), medians.min() / ours))
+    table = pd.DataFrame(rows, columns=["measure", "ours", "baseline", "speedup"]).round(2)
+    table.to_csv(fk.runtime.published() / "benchmark.csv", index=False)
+    print(table.to_string(index=False))
+    subprocess.run([sys.executable, HERE / "one_core.py"], check=True)
+
+
+if __name__ == "__main__":
+    main()
