@@ -1,6 +1,6 @@
 """`make bench`: speed beside the same network in PyTorch. Writes figures/benchmark*.csv.
 
-Run it on a quiet machine. The two sides take turns on the same cores, and each figure is a median.
+Run it on a quiet Linux machine. The two sides take turns on the same cores, and each figure is a median.
 """
 
 import dataclasses
@@ -12,14 +12,16 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pandas as pd
+from ai_edge_litert.interpreter import Interpreter
 
 import futreg_keras as fk
-from futreg_keras.data.pairs import make_pairs
+from futreg_keras.data.pairs import make_pairs, to_float
 from futreg_keras.evaluation import image_scores
 from futreg_keras.layers.common import ACTION_SCALE
 from futreg_keras.models import blocks, regressors, scorers
@@ -95,10 +97,21 @@ def train(study: fk.Study) -> float:
     return 32 * (updates[-1] - updates[0]) / (seconds[-1] - seconds[0])
 
 
-def decide(policy: fk.Policy, frames: np.ndarray) -> float:
+def exported(policy: fk.Policy) -> Callable[[np.ndarray], object]:
+    """The policy's LiteRT export, with as many threads as the others have."""
+    with tempfile.TemporaryDirectory() as scratch:
+        content = fk.export_litert(policy, f"{scratch}/policy.tflite").read_bytes()
+    threads = len(os.sched_getaffinity(0))
+    act = Interpreter(model_content=content, num_threads=threads).get_signature_runner("act")
+    rest = {"target": np.zeros((), np.int32), "memory": policy.memory}
+    return lambda frame: act(image=to_float(frame), **rest)["action"].tolist()
+
+
+def decide(act: Callable[[np.ndarray], object], frames: np.ndarray) -> float:
+    """The median milliseconds from a frame to an action."""
     clock = [time.perf_counter()]
     for frame in frames:
-        policy.act(frame, policy.targets[0])
+        act(frame)
         clock.append(time.perf_counter())
     return 1000 * np.median(np.diff(clock))
 
@@ -126,12 +139,17 @@ def time_to_quality(study: fk.Study, seed: int) -> dict[str, float]:
 def main() -> None:
     study = fk.Study(PAPER)
     policy, frames = scene_conv(study.targets), study.pairs.frames[:DECISIONS]
-    rounds: dict[str, list[dict[str, float]]] = {"train": [], "decide": []}
+    acts = {
+        "decide": partial(policy.act, target=study.targets[0]),
+        "decide_litert": exported(policy),
+    }
+    rounds: dict[str, list[dict[str, float]]] = {name: [] for name in ("train", *acts)}
     with peer(sys.argv[1], study, policy) as ask:
         ask("train", 10), ask("decide", 10)  # Compiling is not timed.
         for _ in range(ROUNDS):
             rounds["train"].append({"ours": train(study)} | ask("train", UPDATES))
-            rounds["decide"].append({"ours": decide(policy, frames)} | ask("decide", DECISIONS))
+            for name, act in acts.items():
+                rounds[name].append({"ours": decide(act, frames)} | ask("decide", DECISIONS))
     rounds["time_to_quality"] = [time_to_quality(study, seed) for seed in QUALITY_SEEDS]
 
     rows = []
