@@ -35,10 +35,10 @@ QUICK = Profile(
     decision_updates=500,
     decision_rate=7e-4,  # after so short a warm-up, a higher rate can leave Q blind
     joint_updates=200,
-    navigator_updates=550,
+    navigator_updates=600,
     dreams=2_000,
     trials=2,
-    ablation_updates=550,
+    ablation_updates=600,
     ablation_trials=1,
 )
 

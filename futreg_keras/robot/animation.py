@@ -27,8 +27,8 @@ def draw_step(
     if futures is not None:
         layout = [["sees", "left", "next", "picks"], ["sees", "right", "next", "picks"]]
     widths = [1, 1] if futures is None else [1, 0.485, 1, 1]
-    figure = Figure(figsize=(2.3 * sum(widths) + 0.5, 2.85), dpi=dpi)
-    margins = {"left": 0.005, "right": 0.93, "top": 0.9, "bottom": 0.15, "wspace": 0.06}
+    figure = Figure(figsize=(2.3 * sum(widths) + 0.5, 2.95), dpi=dpi)
+    margins = {"left": 0.005, "right": 0.93, "top": 0.9, "bottom": 0.175, "wspace": 0.06}
     axes = figure.subplot_mosaic(
         layout, width_ratios=widths, gridspec_kw=margins | {"hspace": 0.06}
     )
