@@ -1,6 +1,7 @@
 """`make bench`: speed beside the same network in PyTorch. Writes figures/benchmark*.csv.
 
-Run it on a quiet Linux machine. The two sides take turns on the same cores, and each figure is a median.
+Run it on a quiet Linux machine. The two sides take turns on the same cores, and each figure is a
+median.
 """
 
 import dataclasses

@@ -1,7 +1,7 @@
 """A trained network that drives, and its folder on disk."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -18,6 +18,22 @@ from futreg_keras.data.pairs import to_bytes, to_float
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent / "pretrained"
+
+Tensors = dict[str, tf.Tensor]
+
+
+def frozen(network: keras.Model) -> Callable[[Tensors], Tensors]:
+    """The network as a function, with the weights that it has now as constants.
+
+    Without AVX-512, oneDNN has no fast kernel for a single frame and weights that may change.
+    """
+    values = list(zip(network.weights, network.get_weights(), strict=True))
+
+    def call(inputs: Tensors) -> Tensors:
+        with keras.StatelessScope([(weight, tf.constant(value)) for weight, value in values]):
+            return network(inputs, training=False)
+
+    return call
 
 
 class Policy:
@@ -36,6 +52,7 @@ class Policy:
         self.network, self.targets, self.regressor = network, tuple(targets), regressor
         self.image_size: int = network.input["frame"].shape[1]
         self.memory_size: int = network.input["memory"].shape[1]
+        self._weights: list[np.ndarray] = []
         self.reset()
 
     @property
@@ -44,13 +61,17 @@ class Policy:
         return np.array(self.network.get_layer("candidates").actions, np.float32)
 
     def reset(self) -> None:
-        """Begin a new episode."""
+        """Begin a new episode, with the weights that the network has now."""
         self.memory = np.zeros(self.memory_size, np.float32)
+        if not all(map(np.array_equal, self._weights, self.network.get_weights())):
+            vars(self).pop("_graph", None)
 
     @cached_property
     def _graph(self) -> Any:
-        def decide(frame: tf.Tensor, target: tf.Tensor, memory: tf.Tensor) -> dict[str, tf.Tensor]:
-            return self.network({"frame": frame, "target": target, "memory": memory})
+        network, self._weights = frozen(self.network), self.network.get_weights()
+
+        def decide(frame: tf.Tensor, target: tf.Tensor, memory: tf.Tensor) -> Tensors:
+            return network({"frame": frame, "target": target, "memory": memory})
 
         inputs = [self.network.input[name] for name in ("frame", "target", "memory")]
         specs = [tf.TensorSpec((1, *one.shape[1:]), one.dtype) for one in inputs]

@@ -10,7 +10,7 @@ from tf_agents.policies import policy_saver, py_policy, py_tf_eager_policy, tf_p
 from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import PolicyStep, TimeStep, Trajectory, time_step_spec
 
-from futreg_keras.policy import Policy
+from futreg_keras.policy import Policy, frozen
 from futreg_keras.robot.specs import ACTION_SPEC, observation_spec
 
 
@@ -24,12 +24,7 @@ class KerasPolicy(tf_policy.TFPolicy):
             policy_state_spec=tf.TensorSpec([policy.memory_size], name="memory"),
             info_spec=tf.TensorSpec([len(policy.candidates)], name="values"),
         )
-        # Behind a function, the Keras 3 model is hidden from TensorFlow's own tracking.
-        self._network = lambda inputs: policy.network(inputs, training=False)
-        self._weights = [variable.value for variable in policy.network.variables]
-
-    def _variables(self) -> list[tf.Variable]:
-        return list(self._weights)
+        self._network = frozen(policy.network)
 
     def _action(self, time_step: TimeStep, policy_state: tf.Tensor, seed: None) -> PolicyStep:
         # TF-Agents has already zeroed the memory if this is an episode's first step.
