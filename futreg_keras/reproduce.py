@@ -107,14 +107,14 @@ def _run(source: Path, folder: Path, environment: dict[str, str]) -> None:
     # With no kernel folders to search, Jupyter uses the Python that is running now.
     manager = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
     client = Client(notebook, manager, coalesce_streams=True, record_timing=False)
-    client.shutdown_kernel = "immediate"  # A kernel stopped in mid-cell has nothing to finish.
+    # The kernel has nothing to finish, and ipykernel's own shutdown can print tracebacks.
+    client.shutdown_kernel = "immediate"
     try:
         with bar, client.setup_kernel(cwd=str(folder), env=environment, cleanup_kc=True):
             for count, (index, cell) in enumerate(cells, start=1):
                 bar.set_postfix_str("", refresh=False)
                 bar.update()
                 client.execute_cell(cell, index, execution_count=count)
-            client.shutdown_kernel = "graceful"
     except (CellExecutionError, DeadKernelError) as error:
         saved = _save(notebook, folder / source.name)
         raise NotebookFailed(f"{error}\n{source.name} failed; see {saved}") from error
