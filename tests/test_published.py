@@ -131,3 +131,12 @@ def test_latex_tables_compile_and_text_stays_text(redrawn):
         ["pdflatex", "-halt-on-error", source], cwd=redrawn, capture_output=True
     )
     assert result.returncode == 0, result.stdout.decode()
+
+
+def test_the_speeds_in_the_docs_are_the_measured_ones():
+    page = (FIGURES.parent / "docs/speed.md").read_text(encoding="utf-8")
+    for name in "benchmark", "benchmark_notebooks":
+        for key, *cells in pd.read_csv(FIGURES / f"{name}.csv", dtype=str).to_numpy():
+            assert re.search(rf"`{key}` .*{re.escape(' | '.join(cells))} \|", page), key
+    for milliseconds in pd.read_csv(FIGURES / "benchmark_one_core.csv").value[1:]:
+        assert f"| {milliseconds} |" in page
