@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
+from futreg_keras import inference
 from futreg_keras.data import pairs
 from futreg_keras.data.labels import CANDIDATES
 from futreg_keras.models.navigator import navigator_network
@@ -63,7 +64,7 @@ def trials_of(
         model = name.removesuffix("_wrong_name")
         policy = policy or study.policy(model)
         play = as_player(policy, wrong_name=model != name)
-        code = (pairs, sys.modules[Policy.__module__])
+        code = (pairs, inference, sys.modules[Policy.__module__])
         identity = (fingerprint(policy.network), policy.targets, model != name, code)
     tables = []
     for protocol in protocols:

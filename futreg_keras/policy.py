@@ -4,36 +4,19 @@ import json
 from collections.abc import Callable, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
 from numpy.typing import ArrayLike
 
 import futreg_keras.layers  # noqa: F401  (registers the layers that saved networks name)
 from futreg_keras.cache import staged
 from futreg_keras.data.images import crop_resize
 from futreg_keras.data.pairs import to_bytes, to_float
+from futreg_keras.inference import Arrays, compiled
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parent / "pretrained"
-
-Tensors = dict[str, tf.Tensor]
-
-
-def frozen(network: keras.Model) -> Callable[[Tensors], Tensors]:
-    """The network as a function, with the weights that it has now as constants.
-
-    Without AVX-512, oneDNN has no fast kernel for a single frame and weights that may change.
-    """
-    values = list(zip(network.weights, network.get_weights(), strict=True))
-
-    def call(inputs: Tensors) -> Tensors:
-        with keras.StatelessScope([(weight, tf.constant(value)) for weight, value in values]):
-            return network(inputs, training=False)
-
-    return call
 
 
 class Policy:
@@ -64,29 +47,23 @@ class Policy:
         """Begin a new episode, with the weights that the network has now."""
         self.memory = np.zeros(self.memory_size, np.float32)
         if not all(map(np.array_equal, self._weights, self.network.get_weights())):
-            vars(self).pop("_graph", None)
+            vars(self).pop("_run", None)
 
     @cached_property
-    def _graph(self) -> Any:
-        network, self._weights = frozen(self.network), self.network.get_weights()
-
-        def decide(frame: tf.Tensor, target: tf.Tensor, memory: tf.Tensor) -> Tensors:
-            return network({"frame": frame, "target": target, "memory": memory})
-
-        inputs = [self.network.input[name] for name in ("frame", "target", "memory")]
-        specs = [tf.TensorSpec((1, *one.shape[1:]), one.dtype) for one in inputs]
-        return tf.function(decide, autograph=False).get_concrete_function(*specs)
+    def _run(self) -> Callable[..., Arrays]:
+        self._weights = self.network.get_weights()
+        return compiled(self.network)
 
     def _prepare(self, frame: np.ndarray) -> np.ndarray:
         return to_float(crop_resize(frame, self.image_size))[None]
 
-    def decide(self, frame: np.ndarray, target: str) -> dict[str, np.ndarray]:
+    def decide(self, frame: np.ndarray, target: str) -> Arrays:
         """`act`, with its reasons: the "action", the candidates' "values" and the new "memory"."""
         if target not in self.targets:
             raise ValueError(f"`target` must be one of {list(self.targets)}. Received: {target!r}")
         index = np.array([self.targets.index(target)], np.int32)
-        outputs = self._graph(*map(tf.constant, (self._prepare(frame), index, self.memory[None])))
-        decision = {name: value.numpy()[0] for name, value in outputs.items()}
+        outputs = self._run(frame=self._prepare(frame), target=index, memory=self.memory[None])
+        decision = {name: value[0] for name, value in outputs.items()}
         self.memory = decision["memory"]
         return decision
 

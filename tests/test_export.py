@@ -30,7 +30,25 @@ np.save("actions.npy", actions)
 """
 
 
-class Untrained:
+class InKeras(fk.Policy):
+    """Decides through Keras itself, since `Policy` runs on LiteRT too."""
+
+    def reset(self):
+        self.memory = np.zeros((1, self.memory_size), np.float32)
+
+    def act(self, frame, target):
+        image = crop_resize(frame, self.image_size)[None] / np.float32(255)
+        inputs = {
+            "frame": image,
+            "target": np.int32([TARGETS.index(target)]),
+            "memory": self.memory,
+        }
+        outputs = self.network.predict_on_batch(inputs)
+        self.memory = outputs["memory"]
+        return outputs["action"][0]
+
+
+class Untrained(InKeras):
     """A policy with random weights, whose choices depend on frame, target and memory alike."""
 
     targets, image_size = TARGETS, 32
@@ -51,20 +69,6 @@ class Untrained:
             {"frame": frame, "target": target, "memory": memory},
             {"action": action, "memory": remembered, "values": values},
         )
-
-    def reset(self):
-        self.memory = np.zeros((1, self.memory_size), np.float32)
-
-    def act(self, frame, target):
-        image = crop_resize(frame, self.image_size)[None] / np.float32(255)
-        inputs = {
-            "frame": image,
-            "target": np.int32([TARGETS.index(target)]),
-            "memory": self.memory,
-        }
-        outputs = self.network.predict_on_batch(inputs)
-        self.memory = outputs["memory"]
-        return outputs["action"][0]
 
 
 def agreement(policy, folder, protocols, forget=False):
@@ -89,7 +93,8 @@ def agreement(policy, folder, protocols, forget=False):
 
 def test_the_documented_script_acts_as_the_shipped_policy(tmp_path):
     protocols = ["paper", "search", "clutter", "new_room"]
-    assert agreement(fk.load_policy(), tmp_path, protocols) >= 0.99
+    shipped = fk.load_policy()
+    assert agreement(InKeras(shipped.network, shipped.targets), tmp_path, protocols) >= 0.99
 
 
 @pytest.mark.parametrize("memory_size", [0, 16])
