@@ -114,6 +114,17 @@ def _path(axes: Axes, path: np.ndarray) -> None:
     axes.set_aspect("equal")
 
 
+def _name_things(axes: Axes, trial: Trial, path: np.ndarray) -> None:
+    """Each name goes under or over its thing, wherever it is clear of the path and the rest."""
+    taken = [*path[:, :2], *((x, y) for _, x, y, _ in trial.scene.things)]
+    for kind, x, y, _ in trial.scene.things:
+        places = np.array([(x + dx, y + dy) for dx in (0, -0.15, 0.15) for dy in (-0.32, 0.32)])
+        others = np.array([point for point in taken if tuple(point) != (x, y)])
+        gaps = np.linalg.norm((places[:, None] - others) / (3, 1), axis=-1)  # Names are wide.
+        taken.append(places[gaps.min(1).clip(max=0.3).argmax()])
+        axes.text(*taken[-1], kind, ha="center", va="center", fontsize=6.5)
+
+
 @styled
 def trajectory(sample: Sample) -> Figure:
     """The paper's Figure 2: a path from above, and the frames seen along it."""
@@ -123,8 +134,7 @@ def trajectory(sample: Sample) -> Figure:
     if "trial" in sample:
         trial = draw_trial("paper", str(sample["target"]), *sample["trial"].tolist())
         _floor_plan(axes, trial)
-        for kind, x, y, _ in trial.scene.things:
-            axes.annotate(kind, (x, y), (0, -11), textcoords="offset points", ha="center")
+        _name_things(axes, trial, path)
         axes.plot([2.2, 3.2], [-2.8, -2.8], color="0.2")
         axes.text(2.7, -2.72, "1 m", ha="center")
     else:
