@@ -5,17 +5,17 @@ from typing import Any
 import keras
 
 from futreg_keras.layers.sightings import SightingLoss
-from futreg_keras.training import minimise
+from futreg_keras.training import minimise, pixel_error
 
 Losses = dict[str, tuple[Any, float]]
 
 _CHOICE = keras.losses.CategoricalCrossentropy(from_logits=True)
 
-AUTOENCODER: Losses = {"reconstruction": ("mae", 1)}
-SCENE_REGRESSOR: Losses = {"future": ("mae", 1)}
+AUTOENCODER: Losses = {"reconstruction": (pixel_error, 1)}
+SCENE_REGRESSOR: Losses = {"future": (pixel_error, 1)}
 STATE_REGRESSOR: Losses = {"state_error": (minimise, 1)}
 GEOMETRIC_REGRESSOR: Losses = {
-    "future": ("mae", 1),
+    "future": (pixel_error, 1),
     "past_error": (minimise, 1),
     "prior": (minimise, 0.01),
 }
@@ -23,9 +23,9 @@ GEOMETRIC_REGRESSOR: Losses = {
 CLONING: Losses = {"action": ("mae", 10)}
 VALUES: Losses = {"values": (_CHOICE, 1)}
 REAL_VALUE: Losses = {"value_now": ("mae", 1)}
-SCENE_AND_VALUE: Losses = {"future": ("mae", 10)} | VALUES | REAL_VALUE
+SCENE_AND_VALUE: Losses = {"future": (pixel_error, 10)} | VALUES | REAL_VALUE
 STATE_AND_VALUE: Losses = (
-    {"reconstruction": ("mae", 10), "state_error": (minimise, 1)} | VALUES | REAL_VALUE
+    {"reconstruction": (pixel_error, 10), "state_error": (minimise, 1)} | VALUES | REAL_VALUE
 )
 
 NAVIGATOR: Losses = {"sightings": (SightingLoss(), 1), "values": (_CHOICE, 0.5)}

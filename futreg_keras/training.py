@@ -3,10 +3,12 @@
 import functools
 import inspect
 import json
+import math
 import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,7 @@ from futreg_keras.cache import cached, digest
 from futreg_keras.data.batches import Batch
 from futreg_keras.layers import common
 
-_CURVE_POINTS = 20
+_CURVE_POINTS, _LONG_FIT = 20, 400
 
 
 @common.serialisable
@@ -29,6 +31,12 @@ def minimise(_: common.Tensor, output: common.Tensor) -> common.Tensor:
     """The loss for an output that is itself an error."""
     # One for each example: Keras does not divide a scalar among mirrored devices.
     return ops.mean(ops.reshape(output, (ops.shape(output)[0], -1)), axis=1)
+
+
+@common.serialisable
+def pixel_error(actual: common.Tensor, predicted: common.Tensor) -> common.Tensor:
+    """Keras's "mae" for frames, without its slow mean over three channels."""
+    return minimise(None, ops.abs(predicted - actual))
 
 
 def reseed(seed: int) -> None:
@@ -60,14 +68,28 @@ def fingerprint(model: keras.Model) -> str:
     return digest(config, list(dict.fromkeys(_code_in(model))), common, model.get_weights())
 
 
-def _one_ahead(batches: Iterator[Batch]) -> Iterator[Batch]:
-    """Make each batch while the last one trains: op determinism turns tf.data's prefetch off."""
-    batch = next(batches)  # The first can take a minute, and here it can be interrupted.
+@contextmanager
+def _as_dataset(batches: Iterator[Batch]) -> Iterator[tf.data.Dataset]:
+    """Batches of one fixed shape, each made while the last one trains.
+
+    Op determinism turns tf.data's own prefetch off, and `from_generator` is slower.
+    """
+    first = next(batches)  # It can take a minute, and here it can be interrupted.
+    like = tf.nest.flatten(first)
     with ThreadPoolExecutor(1) as worker:
-        while True:
-            coming = worker.submit(batches.__next__)
-            yield batch
-            batch = coming.result()
+        coming = worker.submit(lambda: first)
+
+        def take() -> list[np.ndarray]:
+            nonlocal coming
+            batch, coming = coming.result(), worker.submit(batches.__next__)
+            return tf.nest.flatten(batch)
+
+        def tensors(_: tf.Tensor) -> Batch:
+            flat = tf.numpy_function(take, [], [one.dtype for one in like])
+            shaped = map(tf.ensure_shape, flat, [one.shape for one in like])
+            return tf.nest.pack_sequence_as(first, list(shaped))
+
+        yield tf.data.Dataset.counter().map(tensors)
 
 
 @functools.cache  # Two mirrored strategies in one process would confuse each other's messages.
@@ -120,6 +142,8 @@ def train(
             learning_rate / 20, updates - warm_up, 0.02, "rate", learning_rate, warm_up
         )
         mirrored = _strategy().num_replicas_in_sync > 1
+        # Keras cannot mirror a loop of steps, and a short fit would not win back its tracing.
+        at_once = 1 if mirrored or updates < _LONG_FIT else math.gcd(steps, 10)
         with _strategy().scope():
             # Only a copy is mirrored, so that the model itself exports and drives as any other.
             trained = keras.models.clone_model(model, recursive=True) if mirrored else model
@@ -130,6 +154,7 @@ def train(
                 {n: loss for n, (loss, _) in losses.items()},
                 {n: weight for n, (_, weight) in losses.items()},
                 jit_compile=False,
+                steps_per_execution=at_once,
             )
         rows = []
         with tqdm(total=epochs * steps, desc=f"Training {name}", leave=False, mininterval=1) as bar:
@@ -142,16 +167,17 @@ def train(
                     raise FloatingPointError(f"Training {name} diverged: its loss is not finite.")
 
             progress = keras.callbacks.LambdaCallback(
-                on_epoch_end=note, on_train_batch_end=lambda batch, logs: bar.update()
+                on_epoch_end=note, on_train_batch_end=lambda batch, logs: bar.update(at_once)
             )
-            twin.fit(
-                _one_ahead(map(select, batches(np.random.default_rng(seed)))),
-                epochs=epochs,
-                steps_per_epoch=steps,
-                shuffle=False,
-                verbose=0,
-                callbacks=[progress],
-            )
+            with _as_dataset(map(select, batches(np.random.default_rng(seed)))) as dataset:
+                twin.fit(
+                    dataset,
+                    epochs=epochs,
+                    steps_per_epoch=steps,
+                    shuffle=False,
+                    verbose=0,
+                    callbacks=[progress],
+                )
         np.savez(folder / "weights.npz", *trained.get_weights())
         pd.DataFrame(rows).to_csv(folder / "curve.csv", index=False)
 
