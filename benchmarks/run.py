@@ -13,24 +13,22 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pandas as pd
-from ai_edge_litert.interpreter import Interpreter
 
 import futreg_keras as fk
-from futreg_keras.data.pairs import make_pairs, to_float
+from futreg_keras.data.pairs import make_pairs
 from futreg_keras.evaluation import image_scores
 from futreg_keras.layers.common import ACTION_SCALE
 from futreg_keras.models import blocks, regressors, scorers
-from futreg_keras.profiles import PAPER
+from futreg_keras.profiles import PAPER, QUICK
 from futreg_keras.training import reseed
 
 HERE = Path(__file__).parent
-ROUNDS, UPDATES, DECISIONS = 5, 200, 300
+ROUNDS, UPDATES, DECISIONS = 9, QUICK.regressor_updates, 300
 QUALITY_SEEDS = (0, 1, 2)
 BUDGETS = (25, 50, 100, 200, 400, 800, 1600, 3200)
 # What `import futreg_keras` asks of malloc, for the peer too.
@@ -53,12 +51,14 @@ def cold(study: fk.Study, seed: int = 0, **updates: int) -> Iterator[fk.Study]:
 
 
 def scene_conv(targets: tuple[str, ...]) -> fk.Policy:
-    """Untrained, since the weights do not change the work."""
+    """With random weights. None is zero, or a compiler could drop work that a trained one does."""
     reseed(0)
     regressor = regressors.future_regressor(
         blocks.encoder(), regressors.conv_dynamics(), blocks.decoder()
     )
     scorer = scorers.value_of_futures(regressor, blocks.value_cnn(len(targets)))
+    rng = np.random.default_rng(0)
+    scorer.set_weights([one + rng.normal(0, 0.01, one.shape) for one in scorer.get_weights()])
     return fk.Policy(scorers.policy_network(scorer), targets, regressor)
 
 
@@ -98,21 +98,11 @@ def train(study: fk.Study) -> float:
     return 32 * (updates[-1] - updates[0]) / (seconds[-1] - seconds[0])
 
 
-def exported(policy: fk.Policy) -> Callable[[np.ndarray], object]:
-    """The policy's LiteRT export, with as many threads as the others have."""
-    with tempfile.TemporaryDirectory() as scratch:
-        content = fk.export_litert(policy, f"{scratch}/policy.tflite").read_bytes()
-    threads = len(os.sched_getaffinity(0))
-    act = Interpreter(model_content=content, num_threads=threads).get_signature_runner("act")
-    rest = {"target": np.zeros((), np.int32), "memory": policy.memory}
-    return lambda frame: act(image=to_float(frame), **rest)["action"].tolist()
-
-
-def decide(act: Callable[[np.ndarray], object], frames: np.ndarray) -> float:
+def decide(policy: fk.Policy, frames: np.ndarray) -> float:
     """The median milliseconds from a frame to an action."""
     clock = [time.perf_counter()]
     for frame in frames:
-        act(frame)
+        policy.act(frame, policy.targets[0])
         clock.append(time.perf_counter())
     return 1000 * np.median(np.diff(clock))
 
@@ -140,17 +130,12 @@ def time_to_quality(study: fk.Study, seed: int) -> dict[str, float]:
 def main() -> None:
     study = fk.Study(PAPER)
     policy, frames = scene_conv(study.targets), study.pairs.frames[:DECISIONS]
-    acts = {
-        "decide": partial(policy.act, target=study.targets[0]),
-        "decide_litert": exported(policy),
-    }
-    rounds: dict[str, list[dict[str, float]]] = {name: [] for name in ("train", *acts)}
+    rounds: dict[str, list[dict[str, float]]] = {"train": [], "decide": []}
     with peer(sys.argv[1], study, policy) as ask:
         ask("train", 10), ask("decide", 10)  # Compiling is not timed.
         for _ in range(ROUNDS):
             rounds["train"].append({"ours": train(study)} | ask("train", UPDATES))
-            for name, act in acts.items():
-                rounds[name].append({"ours": decide(act, frames)} | ask("decide", DECISIONS))
+            rounds["decide"].append({"ours": decide(policy, frames)} | ask("decide", DECISIONS))
     rounds["time_to_quality"] = [time_to_quality(study, seed) for seed in QUALITY_SEEDS]
 
     rows = []
