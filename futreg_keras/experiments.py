@@ -39,7 +39,7 @@ def _random(episode: Episode) -> None:
         episode.step(rng.choice(CANDIDATES))
 
 
-_CONTROLS = {"straight": _straight, "random": _random, "expert": scripted_expert}
+CONTROLS = {"straight": _straight, "random": _random, "expert": scripted_expert}
 
 
 def trials_of(
@@ -58,8 +58,8 @@ def trials_of(
         raise ValueError("Trials on your own data need your robot; see the last notebook.")
     play: Player
     identity: Any
-    if policy is None and name in _CONTROLS:
-        play, identity = _CONTROLS[name], (name, CANDIDATES, sys.modules[__name__])
+    if policy is None and name in CONTROLS:
+        play, identity = CONTROLS[name], (name, CANDIDATES, sys.modules[__name__])
     else:
         model = name.removesuffix("_wrong_name")
         policy = policy or study.policy(model)
@@ -86,7 +86,7 @@ def trials_of(
 
 def table2_trials(study: Study) -> pd.DataFrame:
     """The `paper` protocol for the paper's models and the controls."""
-    names = tqdm([*LEARNED, "scene_conv_wrong_name", *_CONTROLS], "Models", leave=False)
+    names = tqdm([*LEARNED, "scene_conv_wrong_name", *CONTROLS], "Models", leave=False)
     return pd.concat([trials_of(study, name) for name in names], ignore_index=True)
 
 

@@ -89,8 +89,8 @@ def _keep_provenance(study: "Study", folder: Path, **facts: Any) -> None:
 def record(study: "Study", folder: Path) -> None:
     """Train and run whatever is not cached, and write this seed's records.
 
-    Every seed gives Tables 1 and 2, and all of `geometric`'s protocols. The first also gives the
-    controls, `geometric`'s rivals, the other models' harder protocols, the ablations and pictures.
+    Every seed gives every model's scores and protocols. The first also gives the controls, which
+    learn nothing, the ablations and the pictures.
     """
     from futreg_keras import evaluation, experiments
     from futreg_keras.data.labels import make_lessons
@@ -98,25 +98,15 @@ def record(study: "Study", folder: Path) -> None:
     from futreg_keras.study import NAVIGATORS
 
     first = study.seed == SEEDS[0]
-    names = (*experiments.LEARNED, *(NAVIGATORS if first else ["geometric"]))
-    policies = {name: study.policy(name) for name in names}
+    policies = {name: study.policy(name) for name in (*experiments.LEARNED, *NAVIGATORS)}
     kinds = ("linear", "conv", "state", "geometric")
     regressors = {f"{kind}_regressor": study.regressor(kind) for kind in kinds}
     regressors |= {name: policies[name].regressor for name in ("scene_linear", "scene_conv")}
     scores = evaluation.prediction_scores(regressors, make_pairs(study.held_out.exploration))
     errors = evaluation.action_errors(policies, study.lessons, make_lessons(study.held_out.expert))
+    parts = [experiments.table2_trials(study), experiments.protocol_trials(study)]
     if first:
-        parts = [
-            experiments.table2_trials(study),
-            experiments.protocol_trials(study),
-            experiments.ablation_trials(study),
-            experiments.demonstration_trials(study),
-        ]
-    else:
-        scores, errors = scores[scores.model != "copy"], errors[errors.model != "constant"]
-        tabled = (*experiments.LEARNED, "scene_conv_wrong_name")
-        parts = [experiments.trials_of(study, name) for name in tabled]
-        parts.append(experiments.trials_of(study, "geometric", tables.PROTOCOLS))
+        parts += [experiments.ablation_trials(study), experiments.demonstration_trials(study)]
     trials = pd.concat(parts).drop_duplicates(ignore_index=True)
 
     records = {"prediction_scores": scores, "action_errors": errors, "trials": trials}
@@ -124,6 +114,9 @@ def record(study: "Study", folder: Path) -> None:
         curves = pd.concat(study.curves, names=["model"]).reset_index(0)
         records["curves"] = curves.drop(columns="seconds")
         _keep_samples(study, trials, folder)
+    else:
+        controls = ["copy", "constant", *experiments.CONTROLS]
+        records = {name: table[~table.model.isin(controls)] for name, table in records.items()}
     for name, table in records.items():
         _keep(folder, name, table, study.seed)
     _keep_provenance(
