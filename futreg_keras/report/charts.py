@@ -91,6 +91,8 @@ def success_rates(trials: pd.DataFrame, protocols: Sequence[str] = ("paper",)) -
         axes.plot(*np.transpose(quoted), "x", color=RED, ms=5, label="the paper's real robot")
         axes.set(title="", xlabel="success (%)")
         figure.legend(loc="outside upper right", ncols=3, columnspacing=1, handletextpad=0.3)
+    elif len(by_seed):
+        figure.legend(*axes.get_legend_handles_labels(), loc="outside upper right", ncols=2)
     if models[0].startswith("ablation_"):
         figure.suptitle("Ablations of Geometric: one seed, shorter training", fontsize=8)
     axes.invert_yaxis()
