@@ -55,10 +55,10 @@ lint: .venv-lint/installed
 
 # make publish [SEEDS="1 2"]
 publish: install
-	$(BIN)/python -m futreg_keras.publish $${SEEDS:+--seeds $$SEEDS}
+	$(BIN)/python scripts/publish.py $${SEEDS:+--seeds $$SEEDS}
 
 figures: install
-	$(BIN)/python -m futreg_keras.publish --redraw
+	$(BIN)/python scripts/publish.py --redraw
 
 bench: install .venv-bench/installed
 	$(BIN)/python benchmarks/run.py $(PEER)/python

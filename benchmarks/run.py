@@ -21,11 +21,11 @@ import pandas as pd
 
 import futreg_keras as fk
 from futreg_keras.data.pairs import make_pairs
-from futreg_keras.evaluation import image_scores
 from futreg_keras.layers.common import ACTION_SCALE
 from futreg_keras.models import blocks, regressors, scorers
 from futreg_keras.profiles import PAPER, QUICK
-from futreg_keras.training import reseed
+from futreg_keras.study.evaluation import image_scores
+from futreg_keras.study.training import reseed
 
 HERE = Path(__file__).parent
 ROUNDS, UPDATES, DECISIONS = 9, QUICK.regressor_updates, 300

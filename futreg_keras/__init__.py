@@ -10,8 +10,9 @@ __version__ = "0.1.0"
 # Imported on first use: TensorFlow takes seconds to load, and reading a run does not need it.
 _HOMES = {
     "Policy": "policy",
-    "Study": "study",
-    "export_litert": "export",
+    "Robot": "body",
+    "Study": "study.study",
+    "export_litert": "policy.export",
     "load_policy": "policy",
     "read_run": "data.readers",
     "run_trials": "sim.trials",

@@ -5,7 +5,7 @@ import os
 import sys
 
 from futreg_keras import __version__
-from futreg_keras.reproduce import PROFILES, NotebookFailed, reproduce
+from futreg_keras.study.reproduce import PROFILES, NotebookFailed, reproduce
 
 
 def main(argv: list[str] | None = None) -> int:

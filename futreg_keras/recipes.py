@@ -5,7 +5,7 @@ from typing import Any
 import keras
 
 from futreg_keras.layers.sightings import SightingLoss
-from futreg_keras.training import minimise, pixel_error
+from futreg_keras.study.training import minimise, pixel_error
 
 Losses = dict[str, tuple[Any, float]]
 

@@ -13,14 +13,14 @@ import numpy as np
 import pandas as pd
 
 import futreg_keras as fk
-from futreg_keras import evaluation
 from futreg_keras.data.labels import make_lessons
 from futreg_keras.data.pairs import Pairs
-from futreg_keras.data.poses import relative
-from futreg_keras.experiments import LEARNED
 from futreg_keras.layers import GroundCamera
+from futreg_keras.poses import relative
 from futreg_keras.profiles import PROFILES
 from futreg_keras.report import tables
+from futreg_keras.study import evaluation
+from futreg_keras.study.experiments import LEARNED
 
 FIELD_OF_VIEW = 41.8  # of the central square of a 4:3 frame that is 54 degrees wide
 DEMONSTRATION_FRAMES = 25  # about 3 m, like a simulated one

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 import futreg_keras as fk
-from futreg_keras import publish
 from futreg_keras.report import tables
+from scripts import publish
 
 FIGURES = fk.runtime.published()
 

@@ -14,7 +14,8 @@ import psutil
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from futreg_keras import cli, reproduce, runtime
+from futreg_keras import cli, runtime
+from futreg_keras.study import reproduce
 
 REPO = Path(__file__).resolve().parents[1]
 SETTINGS = """

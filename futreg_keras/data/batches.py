@@ -8,7 +8,7 @@ from scipy.special import softmax
 from futreg_keras.data.augment import MIRRORED_POSE, recolour
 from futreg_keras.data.labels import CANDIDATES, TEMPERATURE, Lessons, cost
 from futreg_keras.data.pairs import Pairs, to_float
-from futreg_keras.data.poses import relative
+from futreg_keras.poses import relative
 
 Batch = tuple[dict[str, np.ndarray], dict[str, np.ndarray]]
 

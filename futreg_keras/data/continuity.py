@@ -7,7 +7,7 @@ a drive that keeps one frame per action.
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from futreg_keras.data.poses import wrap
+from futreg_keras.poses import wrap
 
 GAP_FACTOR = 4
 SHORTEST_GAP = 0.5  # seconds

@@ -9,7 +9,7 @@ from futreg_keras.data.augment import MIRRORED_POSE, recolour
 from futreg_keras.data.batches import Batch, preferences
 from futreg_keras.data.labels import CANDIDATES, Lessons
 from futreg_keras.data.pairs import to_bytes, to_float
-from futreg_keras.data.poses import relative
+from futreg_keras.poses import relative
 
 Imagine = Callable[[dict[str, np.ndarray]], np.ndarray]
 

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from futreg_keras.data.pairs import frame_ahead
-from futreg_keras.data.poses import MAX_DISTANCE, MAX_TURN, arc, compose, relative
 from futreg_keras.data.run import Run
+from futreg_keras.poses import MAX_DISTANCE, MAX_TURN, arc, compose, relative
 
 CANDIDATES = np.concatenate(
     [

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from futreg_keras.data.poses import MAX_DISTANCE, MAX_TURN, relative
 from futreg_keras.data.run import Run
+from futreg_keras.poses import MAX_DISTANCE, MAX_TURN, relative
 
 
 def frame_ahead(poses: np.ndarray, distance: float, turn: float = np.inf) -> np.ndarray:

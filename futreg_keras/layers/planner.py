@@ -7,9 +7,9 @@ import keras
 import numpy as np
 from keras import ops
 
-from futreg_keras.data.poses import MAX_DISTANCE, MAX_TURN, arc, compose
 from futreg_keras.layers.common import Tensor, positive, serialisable
 from futreg_keras.layers.memory import norm, obstacles_in
+from futreg_keras.poses import MAX_DISTANCE, MAX_TURN, arc, compose
 
 _BERTH = 0.34
 

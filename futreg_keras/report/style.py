@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import matplotlib as mpl
 from matplotlib.figure import Figure
 
-from futreg_keras.cache import write_file
+from futreg_keras.data.files import write_file
 
 COLUMN, PAGE = 3.25, 6.875  # inches, in a two-column paper
 

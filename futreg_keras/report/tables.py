@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from scipy.stats import binomtest
 
-from futreg_keras.cache import write_file
+from futreg_keras.data.files import write_file
 from futreg_keras.report.style import NAMES, label
 
 # Quoted from Wu, Piergiovanni and Ryoo (2018), who used a real robot.

@@ -10,8 +10,8 @@ from tf_agents.policies import policy_saver, py_policy, py_tf_eager_policy, tf_p
 from tf_agents.specs import tensor_spec
 from tf_agents.trajectories import PolicyStep, TimeStep, Trajectory, time_step_spec
 
-from futreg_keras.inference import frozen
 from futreg_keras.policy import Policy
+from futreg_keras.policy.inference import frozen
 from futreg_keras.robot.specs import ACTION_SPEC, observation_spec
 
 

@@ -10,7 +10,7 @@ from PIL import Image
 from scipy.stats import rankdata
 from tf_agents.trajectories import Trajectory
 
-from futreg_keras.data import poses
+from futreg_keras import poses
 from futreg_keras.policy import Policy
 
 CHOSEN = "#d55e00"

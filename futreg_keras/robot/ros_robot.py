@@ -12,7 +12,8 @@ from typing import NamedTuple, Self, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike
 
-from futreg_keras.data import poses, ros_images
+from futreg_keras import poses
+from futreg_keras.data import ros_images
 from futreg_keras.robot.rosbridge import RobotError, Rosbridge
 
 CAMERA_RATE, ODOMETRY_RATE = 10, 50  # at most, a second

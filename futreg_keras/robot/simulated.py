@@ -13,7 +13,7 @@ from PIL import Image
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import ServerConnection, serve
 
-from futreg_keras.data import poses
+from futreg_keras import poses
 from futreg_keras.sim.trials import MOTION_NOISE, Episode
 
 TICK = 0.05  # seconds

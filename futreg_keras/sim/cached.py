@@ -5,8 +5,9 @@ from typing import Any
 import mujoco
 import pandas as pd
 
-from futreg_keras.cache import cached
-from futreg_keras.data import images, poses
+from futreg_keras import poses
+from futreg_keras.data import images
+from futreg_keras.data.cache import cached
 from futreg_keras.data.dataset import Dataset
 from futreg_keras.profiles import Profile
 from futreg_keras.sim import camera, decor, expert, protocols, recorder, scene, shapes, trials

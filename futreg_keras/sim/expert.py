@@ -6,7 +6,7 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import dijkstra
 
-from futreg_keras.data.poses import MAX_DISTANCE, MAX_TURN, arc, compose, wrap
+from futreg_keras.poses import MAX_DISTANCE, MAX_TURN, arc, compose, wrap
 from futreg_keras.sim.scene import ROBOT_RADIUS, Room, Scene
 
 STAND_OFF = 0.4

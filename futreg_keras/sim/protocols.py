@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from futreg_keras.data.poses import wrap
+from futreg_keras.poses import wrap
 from futreg_keras.sim.scene import OFFICE, Room, Scene, Thing, new_room
 from futreg_keras.sim.shapes import TARGETS
 

@@ -7,8 +7,8 @@ from tqdm import tqdm
 
 from futreg_keras.data.dataset import Dataset
 from futreg_keras.data.images import crop_resize
-from futreg_keras.data.poses import arc, compose
 from futreg_keras.data.run import Run
+from futreg_keras.poses import arc, compose
 from futreg_keras.sim.camera import render
 from futreg_keras.sim.decor import MAX_BOXES
 from futreg_keras.sim.expert import STAND_OFF, Route

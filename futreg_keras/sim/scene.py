@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from futreg_keras.data.poses import relative
+from futreg_keras.poses import relative
 from futreg_keras.sim.shapes import FOOTPRINTS, TARGET_RADIUS, TARGETS
 
 ROBOT_RADIUS = 0.15

@@ -8,7 +8,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from futreg_keras.data.poses import compose, limit, turn_drive_turn
+from futreg_keras.poses import compose, limit, turn_drive_turn
 from futreg_keras.sim.camera import is_visible, render
 from futreg_keras.sim.expert import Route
 from futreg_keras.sim.protocols import Trial, draw_trial

@@ -11,8 +11,8 @@ from PIL import Image
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
-from futreg_keras.data.poses import relative, wrap
 from futreg_keras.data.readers import read_run
+from futreg_keras.poses import relative, wrap
 
 ROS1, ROS2 = get_typestore(Stores.ROS1_NOETIC), get_typestore(Stores.ROS2_HUMBLE)
 TF = "tf2_msgs/msg/TFMessage"

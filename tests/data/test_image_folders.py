@@ -10,9 +10,9 @@ import pytest
 from PIL import Image
 
 from futreg_keras.data.images import crop_resize
-from futreg_keras.data.poses import wrap
 from futreg_keras.data.readers import frames, read_run, write_run
 from futreg_keras.data.run import Run
+from futreg_keras.poses import wrap
 
 COUNT = 12
 FRAMES = np.random.default_rng(0).integers(0, 256, (COUNT, 6, 8, 3), np.uint8)

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from futreg_keras.data import batches, dreams, poses
+from futreg_keras import poses
+from futreg_keras.data import batches, dreams
 from futreg_keras.data.augment import recolour
 from futreg_keras.data.images import crop_resize
 from futreg_keras.data.labels import CANDIDATES, REACH, cost, make_lessons

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from futreg_keras.data.poses import wrap
 from futreg_keras.data.readers import read_run
 from futreg_keras.data.readers.plausibility import check_plausible
+from futreg_keras.poses import wrap
 
 RECORDINGS = Path(__file__).resolve().parents[3] / "shared" / "recordings"
 BAGS = RECORDINGS / "bags"

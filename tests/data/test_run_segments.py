@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from futreg_keras.data.poses import arc, compose, relative
 from futreg_keras.data.readers.plausibility import check_plausible
 from futreg_keras.data.run import Run
+from futreg_keras.poses import arc, compose, relative
 
 # Seconds, metres and degrees a frame.
 RATES = {"video": (1 / 30, 0.01, 1), "simulated": (0.1, 0.03, 3), "drive": (2.0, 0.3, 30)}

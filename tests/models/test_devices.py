@@ -16,7 +16,8 @@ tf.config.set_visible_devices([], "GPU")
 count = int(sys.argv[1])
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * count)
 
-from futreg_keras import recipes, training
+from futreg_keras import recipes
+from futreg_keras.study import training
 from futreg_keras.models import regressors
 
 replicas = set()

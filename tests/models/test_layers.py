@@ -5,8 +5,8 @@ import pytest
 from futreg_keras import layers
 from futreg_keras.data.images import crop_resize
 from futreg_keras.data.labels import CANDIDATES
-from futreg_keras.data.poses import compose, relative
 from futreg_keras.layers.memory import HEADER
+from futreg_keras.poses import compose, relative
 from futreg_keras.sim.camera import render
 from futreg_keras.sim.scene import OFFICE, Scene
 

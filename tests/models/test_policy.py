@@ -10,7 +10,7 @@ import pytest
 from keras import layers, ops
 
 import futreg_keras as fk
-from futreg_keras.inference import compiled
+from futreg_keras.policy.inference import compiled
 from futreg_keras.sim.trials import Episode, draw_trial
 
 DECIDE = """
@@ -20,7 +20,7 @@ from futreg_keras.robot import agent, environments
 from futreg_keras.sim.trials import draw_trial
 policy = fk.load_policy()
 step = environments.SimulatorEnvironment(policy, draw_trial("paper", "cone", 0, 0)).reset()
-with mock.patch("futreg_keras.inference.Interpreter", side_effect=RuntimeError):  # a refusal
+with mock.patch("futreg_keras.policy.inference.Interpreter", side_effect=RuntimeError):  # a refusal
     policy.act(step.observation["frame"], "cone")
 driver = agent.as_py_policy(policy)
 driver.action(step, driver.get_initial_state(1))

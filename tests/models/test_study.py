@@ -9,16 +9,16 @@ import numpy as np
 import pytest
 
 import futreg_keras as fk
-from futreg_keras import evaluation, training
-from futreg_keras.cache import cached, digest
+from futreg_keras.data.cache import cached, digest
 from futreg_keras.data.labels import make_lessons
 from futreg_keras.data.pairs import Pairs
-from futreg_keras.data.poses import arc, compose
 from futreg_keras.data.readers import write_run
 from futreg_keras.data.run import Run
-from futreg_keras.experiments import trials_of
+from futreg_keras.poses import arc, compose
 from futreg_keras.profiles import QUICK
-from futreg_keras.study import PAPER_MODELS
+from futreg_keras.study import evaluation, training
+from futreg_keras.study.experiments import trials_of
+from futreg_keras.study.study import PAPER_MODELS
 
 UPDATES = {name: 2 for name in vars(QUICK) if name.endswith("updates")}
 TINY = dataclasses.replace(QUICK, dreams=8, **UPDATES)

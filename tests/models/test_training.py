@@ -6,7 +6,7 @@ import keras
 import numpy as np
 import pytest
 
-from futreg_keras import training
+from futreg_keras.study import training
 
 
 @pytest.mark.parametrize("updates", [3, 40, 400, 440, 500])

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from websockets.sync.server import serve as serve_websocket
 
-from futreg_keras.data import poses
+from futreg_keras import poses
 from futreg_keras.robot import rosbridge
 from futreg_keras.robot.ros_robot import RobotSettings, RosRobot
 from futreg_keras.robot.rosbridge import RobotError

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import futreg_keras as fk
-from futreg_keras.data.poses import relative
+from futreg_keras.poses import relative
 from futreg_keras.sim import TARGETS
 from futreg_keras.sim.camera import is_visible
 from futreg_keras.sim.protocols import PROTOCOLS, Trial, draw_trial

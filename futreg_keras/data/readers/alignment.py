@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from futreg_keras.data.continuity import find_breaks
-from futreg_keras.data.poses import wrap
 from futreg_keras.data.readers.plausibility import check_plausible
+from futreg_keras.poses import wrap
 
 MAX_DISORDER = 1.0  # seconds; a stamp further back than this is no late delivery
 MAX_LATENCY = 2.0  # seconds; streams that are always further apart are on different clocks

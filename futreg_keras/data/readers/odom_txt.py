@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from futreg_keras.data.poses import wrap
 from futreg_keras.data.readers.frames import load_images, numbered_images
 from futreg_keras.data.run import Run
+from futreg_keras.poses import wrap
 
 LINES_PER_FRAME = 9
 FIELDS = {1: "x", 2: "y", 7: "the quaternion's z", 8: "the quaternion's w"}  # By line, from 0.

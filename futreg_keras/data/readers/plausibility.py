@@ -3,7 +3,7 @@
 import numpy as np
 
 from futreg_keras.data.continuity import find_breaks
-from futreg_keras.data.poses import wrap
+from futreg_keras.poses import wrap
 
 MAX_USUAL_STEP = 2.0  # metres between frames
 MAX_MEAN_SPEED = 20.0  # metres a second

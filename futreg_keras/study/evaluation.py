@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from futreg_keras.data.labels import Lessons
 from futreg_keras.data.pairs import Pairs, to_float
-from futreg_keras.data.poses import wrap
 from futreg_keras.policy import Policy
+from futreg_keras.poses import wrap
 
 _BATCH = 64
 

@@ -4,15 +4,14 @@ import ast
 import dataclasses
 import hashlib
 import inspect
-import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 import numpy as np
 
+from futreg_keras.data.files import staged
 from futreg_keras.runtime import workspace
 
 
@@ -45,32 +44,13 @@ def digest(*things: Any) -> str:
     return total.hexdigest()[:20]
 
 
-@contextmanager
-def staged(folder: Path) -> Iterator[Path]:
-    """A draft folder that becomes `folder` in one step, and only if all went well."""
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".draft-") as scratch:
-        draft = Path(scratch) / "draft"
-        draft.mkdir()
-        yield draft
-        draft.replace(folder)
-
-
-def write_file(path: Path, content: bytes) -> None:
-    """Write or replace a file in one step."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=path.parent, prefix=".draft-") as scratch:
-        draft = Path(scratch) / path.name
-        draft.write_bytes(content)
-        draft.replace(path)
-
-
 def cached(name: str, depends_on: Any, make: Callable[[Path], object]) -> Path:
     """The folder that `make` fills, made now unless it was made from the same things before."""
     folder = workspace() / "cache" / f"{name}-{digest(depends_on)}"
     if not folder.exists():
         try:
             with staged(folder) as draft:
+                draft.mkdir()
                 make(draft)
         except OSError:
             if not folder.exists():  # otherwise another notebook finished the same work first

@@ -11,16 +11,15 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from futreg_keras import inference
 from futreg_keras.data import pairs
 from futreg_keras.data.labels import CANDIDATES
 from futreg_keras.models.navigator import navigator_network
-from futreg_keras.policy import Policy
+from futreg_keras.policy import Policy, inference
 from futreg_keras.sim.cached import judged
 from futreg_keras.sim.protocols import PROTOCOLS
 from futreg_keras.sim.trials import Episode, Player, as_player, scripted_expert
-from futreg_keras.study import NAVIGATORS, PAPER_MODELS, Study
-from futreg_keras.training import fingerprint
+from futreg_keras.study.study import NAVIGATORS, PAPER_MODELS, Study
+from futreg_keras.study.training import fingerprint
 
 # Settings were tuned on trials of seed 100.
 TRIAL_SEED = 0

@@ -19,8 +19,8 @@ import tensorflow as tf
 from keras import ops
 from tqdm import tqdm
 
-from futreg_keras.cache import cached, digest
 from futreg_keras.data.batches import Batch
+from futreg_keras.data.cache import cached, digest
 from futreg_keras.layers import common
 
 _CURVE_POINTS, _LONG_FIT = 20, 400

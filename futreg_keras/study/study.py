@@ -8,15 +8,15 @@ from typing import Any
 import keras
 import pandas as pd
 
-from futreg_keras import recipes
-from futreg_keras.cache import digest
-from futreg_keras.data import augment, batches, dreams, labels, pairs, poses
+from futreg_keras import poses, recipes
+from futreg_keras.data import augment, batches, dreams, labels, pairs
+from futreg_keras.data.cache import digest
 from futreg_keras.data.dataset import read_dataset
 from futreg_keras.models import blocks, geometric, navigator, regressors, scorers
 from futreg_keras.policy import Policy
 from futreg_keras.profiles import PROFILES, Profile
 from futreg_keras.runtime import workspace
-from futreg_keras.training import fingerprint, reseed, train
+from futreg_keras.study.training import fingerprint, reseed, train
 
 PAPER_MODELS = ("cloning", "q", "scene_linear", "scene_conv", "state_conv")
 BASELINES = {

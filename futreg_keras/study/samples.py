@@ -9,9 +9,9 @@ import pandas as pd
 
 from futreg_keras.data.labels import CANDIDATES, Lessons
 from futreg_keras.data.pairs import to_bytes, to_float
-from futreg_keras.data.poses import arc
 from futreg_keras.data.run import Run
 from futreg_keras.policy import Policy
+from futreg_keras.poses import arc
 
 ACTIONS = arc([0, 0.3, 0.3, 0.3, 0], np.radians([30, 20, 0, -20, -30])).astype(np.float32)
 

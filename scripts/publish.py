@@ -16,12 +16,12 @@ import numpy as np
 import pandas as pd
 
 from futreg_keras import runtime
-from futreg_keras.cache import write_file
+from futreg_keras.data.files import write_file
 from futreg_keras.report import architectures, charts, pictures, tables
 from futreg_keras.report.style import save_figure
 
 if TYPE_CHECKING:
-    from futreg_keras.study import Study
+    from futreg_keras.study.study import Study
 
 FORMAT_VERSION = 1
 SEEDS = (0, 1, 2)
@@ -50,8 +50,8 @@ def _keep(folder: Path, name: str, table: pd.DataFrame, seed: int) -> None:
 
 
 def _keep_samples(study: "Study", trials: pd.DataFrame, folder: Path) -> None:
-    from futreg_keras import experiments, samples
     from futreg_keras.data.labels import make_lessons
+    from futreg_keras.study import experiments, samples
 
     imagining = ("scene_linear", "scene_conv", "state_conv", "geometric")
     policies = {name: study.policy(name) for name in ("q", *imagining)}
@@ -92,10 +92,10 @@ def record(study: "Study", folder: Path) -> None:
     Every seed gives every model's scores and protocols. The first also gives the controls, which
     learn nothing, the ablations and the pictures.
     """
-    from futreg_keras import evaluation, experiments
     from futreg_keras.data.labels import make_lessons
     from futreg_keras.data.pairs import make_pairs
-    from futreg_keras.study import NAVIGATORS
+    from futreg_keras.study import evaluation, experiments
+    from futreg_keras.study.study import NAVIGATORS
 
     first = study.seed == SEEDS[0]
     policies = {name: study.policy(name) for name in (*experiments.LEARNED, *NAVIGATORS)}
@@ -173,7 +173,7 @@ def main() -> None:
     options = parser.parse_args()
     for seed in [] if options.redraw else options.seeds:
         from futreg_keras.policy import SHIPPED
-        from futreg_keras.study import Study
+        from futreg_keras.study.study import Study
 
         study = Study("paper", seed=seed)
         record(study, runtime.published())

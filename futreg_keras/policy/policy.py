@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 import futreg_keras.layers  # noqa: F401  (registers the layers that saved networks name)
-from futreg_keras.cache import staged
+from futreg_keras.data.files import staged
 from futreg_keras.data.images import crop_resize
 from futreg_keras.data.pairs import to_bytes, to_float
-from futreg_keras.inference import Arrays, compiled
+from futreg_keras.policy.inference import Arrays, compiled
 
 FORMAT_VERSION = 1
-SHIPPED = Path(__file__).parent / "pretrained"
+SHIPPED = Path(__file__).parents[1] / "pretrained"
 
 
 class Policy:
@@ -86,6 +86,7 @@ class Policy:
         if folder.exists() and (folder.is_file() or any(folder.iterdir())):
             raise ValueError(f"{folder} is in use. Choose another folder, or delete this one.")
         with staged(folder) as draft:
+            draft.mkdir()
             self.network.save(draft / "network.keras")
             if self.regressor is not None:
                 self.regressor.save(draft / "regressor.keras")

@@ -1,0 +1,110 @@
+"""A robot's size, camera and step, as one value."""
+
+from dataclasses import asdict, dataclass, replace
+from numbers import Real
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from futreg_keras.poses import arc
+
+# Wide enough for any indoor robot, and narrow enough to catch centimetres and radians.
+_RANGES = {
+    "radius": (0.02, 1.0, "metres"),
+    "camera_height": (0.02, 2.5, "metres"),
+    "camera_ahead": (-1.0, 1.0, "metres"),
+    "camera_pitch": (-45.0, 75.0, "degrees"),
+    "field_of_view": (10.0, 170.0, "degrees"),
+    "stop_distance": (0.05, 3.0, "metres"),
+    "max_step": (0.02, 1.5, "metres"),
+    "max_turn": (4.0, 90.0, "degrees"),
+    "aspect": (0.25, 4.0, "widths to a height"),
+}
+_MEASURED = ("radius", "camera_height", "camera_ahead", "camera_pitch", "field_of_view")
+
+
+@dataclass(frozen=True)
+class Robot:
+    """A differential drive with one forward camera. Lengths are metres and angles are degrees.
+
+    The first five may be `None`, for "not known".
+
+    Attributes:
+        radius: of the circle that the robot sweeps as it turns on the spot.
+        camera_height: of the lens above the floor.
+        camera_ahead: of the lens from the centre of rotation; negative if behind it.
+        camera_pitch: downward.
+        field_of_view: horizontal, over the whole frame.
+        stop_distance: from the robot's centre to the target's, at the end of a demonstration.
+        max_step, max_turn: the limits of one action.
+        aspect: the frame's width over its height.
+        faults: whether the simulator gives it a real robot's faults and a keyboard driver.
+    """
+
+    radius: float | None = None
+    camera_height: float | None = None
+    camera_ahead: float | None = None
+    camera_pitch: float | None = None
+    field_of_view: float | None = None
+    stop_distance: float = 0.4
+    max_step: float = 0.3
+    max_turn: float = 30.0
+    aspect: float = 4 / 3
+    faults: bool = True
+
+    def __post_init__(self) -> None:
+        for name, (low, high, unit) in _RANGES.items():
+            value = getattr(self, name)
+            if value is None and name in _MEASURED:
+                continue
+            is_number = isinstance(value, Real) and not isinstance(value, bool)
+            if not is_number or not low <= float(value) <= high:
+                raise ValueError(f"`{name}` must be {low} to {high} {unit}. Received: {value!r}")
+            object.__setattr__(self, name, float(value))
+        if not isinstance(self.faults, bool):
+            raise ValueError(f"`faults` must be true or false. Received: {self.faults!r}")
+
+    @property
+    def unknown(self) -> tuple[str, ...]:
+        """The names of the measurements that are not known."""
+        return tuple(name for name in _MEASURED if getattr(self, name) is None)
+
+    def filled_from(self, other: "Robot") -> "Robot":
+        """This robot, with `other`'s measurements where its own are not known."""
+        return replace(self, **{name: asdict(other)[name] for name in self.unknown})
+
+    @property
+    def max_radians(self) -> float:
+        return float(np.radians(self.max_turn))
+
+    @property
+    def candidates(self) -> np.ndarray:
+        """The 18 actions that a policy chooses among: turns on the spot, half and whole steps."""
+        spins = arc(0.0, np.array([-1, -0.5, 0.5, 1]) * self.max_radians)
+        turns = np.linspace(-1, 1, 7) * self.max_radians
+        steps = [arc(share * self.max_step, turns) for share in (0.5, 1)]
+        return np.concatenate([spins, *steps]).astype(np.float32)
+
+    def limit(self, action: ArrayLike) -> np.ndarray:
+        """`action`, shortened to at most `max_step` and `max_turn`."""
+        dx, dy, turn = np.moveaxis(np.asarray(action, float), -1, 0)
+        scale = self.max_step / np.maximum(np.hypot(dx, dy), self.max_step)
+        turn = np.clip(turn, -self.max_radians, self.max_radians)
+        return np.stack([dx * scale, dy * scale, turn], -1)
+
+
+IDEAL = Robot(0.15, 0.4, 0.0, 12.0, 90.0, aspect=1.0, faults=False)
+PRESETS = {
+    "ideal": IDEAL,
+    "turtlebot3": Robot(0.11, 0.15, 0.07, 0.0, 62.0),
+    "turtlebot4": Robot(0.175, 0.25, -0.06, 0.0, 69.0),
+}
+
+
+def as_robot(robot: Robot | str) -> Robot:
+    """The robot itself, or the preset of that name."""
+    if isinstance(robot, Robot):
+        return robot
+    if not isinstance(robot, str) or robot not in PRESETS:
+        raise ValueError(f"`robot` must be a Robot or one of {list(PRESETS)}. Received: {robot!r}")
+    return PRESETS[robot]

@@ -1,0 +1,1 @@
+"""A study: its data, its training, its saved models and its scores."""
