@@ -4,8 +4,8 @@ from typing import Any
 
 import keras
 
+from futreg_keras.layers.losses import minimise, pixel_error
 from futreg_keras.layers.sightings import SightingLoss
-from futreg_keras.study.training import minimise, pixel_error
 
 Losses = dict[str, tuple[Any, float]]
 

@@ -16,7 +16,6 @@ import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
-from keras import ops
 from tqdm import tqdm
 
 from futreg_keras.data.batches import Batch
@@ -24,19 +23,6 @@ from futreg_keras.data.cache import cached, digest
 from futreg_keras.layers import common
 
 _CURVE_POINTS, _LONG_FIT = 20, 400
-
-
-@common.serialisable
-def minimise(_: common.Tensor, output: common.Tensor) -> common.Tensor:
-    """The loss for an output that is itself an error."""
-    # One for each example: Keras does not divide a scalar among mirrored devices.
-    return ops.mean(ops.reshape(output, (ops.shape(output)[0], -1)), axis=1)
-
-
-@common.serialisable
-def pixel_error(actual: common.Tensor, predicted: common.Tensor) -> common.Tensor:
-    """Keras's "mae" for frames, without its slow mean over three channels."""
-    return minimise(None, ops.abs(predicted - actual))
 
 
 def reseed(seed: int) -> None:
