@@ -3,7 +3,7 @@
 import futreg_keras as fk
 from futreg_keras.robot.agent import as_py_policy, drive
 from futreg_keras.robot.animation import save_animation
-from futreg_keras.robot.environments import SimulatorEnvironment
+from futreg_keras.robot.simulator_environment import SimulatorEnvironment
 from futreg_keras.sim.protocols import draw_trial
 
 policy = fk.load_policy()

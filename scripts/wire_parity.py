@@ -14,9 +14,10 @@ from tqdm import tqdm
 
 import futreg_keras as fk
 from futreg_keras.robot.agent import as_py_policy, drive
-from futreg_keras.robot.environments import RosEnvironment, SimulatorEnvironment
+from futreg_keras.robot.environments import RosEnvironment
 from futreg_keras.robot.ros_robot import RobotSettings, RosRobot
 from futreg_keras.robot.simulated import SimulatedRobot
+from futreg_keras.robot.simulator_environment import SimulatorEnvironment
 from futreg_keras.sim import TARGETS
 from futreg_keras.sim.trials import Episode, draw_trial
 

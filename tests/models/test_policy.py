@@ -19,7 +19,7 @@ import futreg_keras as fk
 from futreg_keras.robot import agent, environments
 from futreg_keras.sim.trials import draw_trial
 policy = fk.load_policy()
-step = environments.SimulatorEnvironment(policy, draw_trial("paper", "cone", 0, 0)).reset()
+step = simulator_environment.SimulatorEnvironment(policy, draw_trial("paper", "cone", 0, 0)).reset()
 with mock.patch("futreg_keras.policy.inference.Interpreter", side_effect=RuntimeError):  # a refusal
     policy.act(step.observation["frame"], "cone")
 driver = agent.as_py_policy(policy)

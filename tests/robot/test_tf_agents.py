@@ -16,8 +16,9 @@ import futreg_keras as fk
 from futreg_keras.layers.action import BestAction, Candidates
 from futreg_keras.robot.agent import as_py_policy, drive, export_policy, load_export
 from futreg_keras.robot.animation import save_animation
-from futreg_keras.robot.environments import RosEnvironment, SimulatorEnvironment
+from futreg_keras.robot.environments import RosEnvironment
 from futreg_keras.robot.rosbridge import RobotError
+from futreg_keras.robot.simulator_environment import SimulatorEnvironment
 from futreg_keras.sim import TARGETS
 from futreg_keras.sim.trials import Episode, as_player, draw_trial
 
