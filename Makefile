@@ -56,9 +56,10 @@ lint: .venv-lint/installed
 # make publish [SEEDS="1 2"]
 publish: install
 	$(BIN)/python scripts/publish.py $${SEEDS:+--seeds $$SEEDS}
+	$(BIN)/python scripts/redraw.py
 
 figures: install
-	$(BIN)/python scripts/publish.py --redraw
+	$(BIN)/python scripts/redraw.py
 
 bench: install .venv-bench/installed
 	$(BIN)/python benchmarks/run.py $(PEER)/python

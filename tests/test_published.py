@@ -10,7 +10,7 @@ from PIL import Image
 
 import futreg_keras as fk
 from futreg_keras.report import tables
-from scripts import publish
+from scripts import publish, redraw
 
 FIGURES = fk.runtime.published()
 
@@ -18,7 +18,7 @@ FIGURES = fk.runtime.published()
 @pytest.fixture(scope="module")
 def redrawn(tmp_path_factory):
     folder = tmp_path_factory.mktemp("figures")
-    publish.redraw(FIGURES, folder)
+    redraw.redraw(FIGURES, folder)
     return folder
 
 
