@@ -34,28 +34,25 @@ class InKeras(fk.Policy):
     """Decides through Keras itself, since `Policy` runs on LiteRT too."""
 
     def reset(self):
-        self.memory = np.zeros((1, self.memory_size), np.float32)
+        self.state = np.zeros((1, self.memory_size), np.float32)
 
     def act(self, frame, target):
-        image = crop_resize(frame, self.image_size)[None] / np.float32(255)
+        image = self.prepare(frame)[None] / np.float32(255)
         inputs = {
             "frame": image,
             "target": np.int32([TARGETS.index(target)]),
-            "memory": self.memory,
+            "memory": self.state,
         }
         outputs = self.network.predict_on_batch(inputs)
-        self.memory = outputs["memory"]
+        self.state = outputs["memory"]
         return outputs["action"][0]
 
 
 class Untrained(InKeras):
     """A policy with random weights, whose choices depend on frame, target and memory alike."""
 
-    targets, image_size = TARGETS, 32
-
     def __init__(self, memory_size):
         keras.utils.set_random_seed(0)
-        self.memory_size = memory_size
         frame = keras.Input((32, 32, 3), name="frame")
         target = keras.Input((), dtype="int32", name="target")
         memory = keras.Input((memory_size,), name="memory")
@@ -65,10 +62,11 @@ class Untrained(InKeras):
         values = layers.Dense(12)(features)
         action = layers.Embedding(12, 3)(ops.top_k(values, 1)[1][:, 0]) * np.float32([1, 0, 10])
         remembered = layers.Dense(memory_size, "tanh")(features) if memory_size else memory * 1
-        self.network = keras.Model(
+        network = keras.Model(
             {"frame": frame, "target": target, "memory": memory},
             {"action": action, "memory": remembered, "values": values},
         )
+        super().__init__(network, TARGETS)
 
 
 def agreement(policy, folder, protocols, forget=False):

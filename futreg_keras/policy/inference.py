@@ -14,19 +14,31 @@ from futreg_keras import runtime
 Tensors = dict[str, tf.Tensor]
 Arrays = dict[str, np.ndarray]
 
+STATUSES = ("searching", "approaching", "arrived", "not_found", "blind")
+GIVEN_UP = ("not_found", "blind")  # A driver ends the drive on these.
+BROKEN = "The network's outputs are not finite, or its status is unknown. Train it again."
 _MOST_THREADS = 4  # The networks are small, and the camera and the robot need cores too.
 
 
 def frozen(network: keras.Model) -> Callable[[Tensors], Tensors]:
     """The network as a function, with the weights that it has now as constants.
 
+    There is always a "status", which is past the end of `STATUSES` if the outputs are broken.
     Without AVX-512, oneDNN has no fast kernel for a single frame and weights that may change.
     """
     values = list(zip(network.weights, network.get_weights(), strict=True))
+    if not all(np.isfinite(value).all() for _, value in values):  # A fast ReLU can hide a NaN.
+        raise ValueError("The network's weights are not finite. Train it again.")
 
     def call(inputs: Tensors) -> Tensors:
         with keras.StatelessScope([(weight, tf.constant(value)) for weight, value in values]):
-            return network(inputs, training=False)
+            outputs = dict(network(inputs, training=False))
+        moves = tf.reduce_any(outputs["action"] != 0, 1)
+        plain = tf.where(moves, STATUSES.index("approaching"), STATUSES.index("arrived"))
+        status = tf.reshape(tf.cast(outputs.get("status", plain), tf.int32), [-1])
+        numbers = tf.concat([outputs[name] for name in ("action", "values", "memory")], 1)
+        sound = tf.reduce_all(tf.abs(numbers) < np.inf, 1) & (status >= 0)
+        return outputs | {"status": tf.where(sound, status, len(STATUSES))}
 
     return call
 

@@ -1,42 +1,96 @@
-"""A trained network that drives, and its folder on disk."""
+"""A trained network that drives."""
 
+import hashlib
 import json
+import threading
+import unicodedata
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import keras
 import numpy as np
 from numpy.typing import ArrayLike
 
-import futreg_keras.layers  # noqa: F401  (registers the layers that saved networks name)
-from futreg_keras.data.files import staged
-from futreg_keras.data.images import crop_resize
+from futreg_keras.body import Robot, as_robot
+from futreg_keras.data.images import crop_resize, resize
 from futreg_keras.data.pairs import to_bytes, to_float
-from futreg_keras.policy.inference import Arrays, compiled
+from futreg_keras.policy import saving
+from futreg_keras.policy.inference import BROKEN, STATUSES, Arrays, compiled
 
-FORMAT_VERSION = 1
 SHIPPED = Path(__file__).parents[1] / "pretrained"
+ASPECT_TOLERANCE = 0.05  # 848 x 480 passes for 16:9, but 5:4 does not for 4:3.
+
+
+@dataclass
+class _Episode:
+    memory: np.ndarray
+    status: str = "searching"
+    thread: threading.Thread | None = None  # The one that began it, until another joins in.
 
 
 class Policy:
-    """Turns frames into actions.
+    """Turns frames into actions. docs/policies.md has the details.
 
     Args:
-        network: a Keras model from {"frame", "target", "memory"} to {"action", "memory",
-            "values"}. The memory is all its state, and zeros begin an episode.
+        network: a Keras model from {"frame", "target", "memory"} to {"action", "memory", "values"}
+            and, if it likes, "status" and more. The memory is all its state, and begins as zeros.
         targets: the names, in the order of the network's target indices.
         regressor: a model from {"frame", "action"} to the next frame, for `imagine`.
+        robot: the one that it was trained for, or a preset's name.
+        credits: a sentence for each borrowed model or data set.
+        whole_frame: whether the network sees all of a frame, or its central square.
     """
 
     def __init__(
-        self, network: keras.Model, targets: Sequence[str], regressor: keras.Model | None = None
+        self,
+        network: keras.Model,
+        targets: Sequence[str],
+        regressor: keras.Model | None = None,
+        robot: Robot | str | None = None,
+        credits: Sequence[str] = (),
+        whole_frame: bool = False,
     ) -> None:
-        self.network, self.targets, self.regressor = network, tuple(targets), regressor
-        self.image_size: int = network.input["frame"].shape[1]
+        self.network, self.regressor, self.whole_frame = network, regressor, whole_frame
+        self.targets, self.credits = _texts("targets", targets), _texts("credits", credits)
+        self.robot = Robot() if robot is None else as_robot(robot)
+        self.frame_shape: tuple[int, int, int] = network.input["frame"].shape[1:]
         self.memory_size: int = network.input["memory"].shape[1]
+        self.check: dict[str, Any] | None = None
+        if not whole_frame and self.frame_shape[0] != self.frame_shape[1]:
+            raise ValueError(f"A network for {self.frame_shape} frames needs `whole_frame=True`.")
+        if not self.targets or len(set(self.targets)) < len(self.targets):
+            raise ValueError(f"`targets` must name each target once. Received: {targets!r}")
+        for layer in network._flatten_layers():
+            if isinstance(count := getattr(layer, "targets", 0), int) and 0 < count != len(targets):
+                raise ValueError(f"The network knows {count} targets. Received: {targets!r}")
+        self.__setstate__({"_latest": _Episode(np.zeros(self.memory_size, np.float32))})
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = vars(self) | {"_latest": replace(self._episode, thread=None)}
+        return state | dict.fromkeys(["_lock", "_begun", "_run", "_weights"])
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._lock, self._begun = threading.Lock(), threading.local()
+        self._run: Callable[..., Arrays] | None = None
         self._weights: list[np.ndarray] = []
-        self.reset()
+
+    @property
+    def _episode(self) -> _Episode:
+        """The one that this thread began and has had to itself, or else the latest."""
+        begun = getattr(self._begun, "episode", None)
+        return begun if begun and begun.thread else self._latest
+
+    @property
+    def memory(self) -> np.ndarray:
+        return self._episode.memory
+
+    @property
+    def status(self) -> str:
+        """Which of `STATUSES` the last decision came with."""
+        return self._episode.status
 
     @property
     def candidates(self) -> np.ndarray:
@@ -45,26 +99,48 @@ class Policy:
 
     def reset(self) -> None:
         """Begin a new episode, with the weights that the network has now."""
-        self.memory = np.zeros(self.memory_size, np.float32)
-        if not all(map(np.array_equal, self._weights, self.network.get_weights())):
-            vars(self).pop("_run", None)
+        episode = _Episode(np.zeros(self.memory_size, np.float32))
+        episode.thread = threading.current_thread()
+        with self._lock:
+            self._latest = self._begun.episode = episode
+            if not all(map(np.array_equal, self._weights, self.network.weights)):
+                self._run = None
 
-    @cached_property
-    def _run(self) -> Callable[..., Arrays]:
-        self._weights = self.network.get_weights()
-        return compiled(self.network)
+    def prepare(self, frame: np.ndarray) -> np.ndarray:
+        """An RGB uint8 frame of any size as the network sees it: uint8, of `frame_shape`."""
+        if not self.whole_frame:
+            return crop_resize(frame, self.frame_shape[0])
+        resized, shape = resize(frame, self.frame_shape[:2]), np.shape(frame)
+        stretch = shape[1] / shape[0] / self.robot.aspect
+        if shape != self.frame_shape and abs(stretch - 1) > ASPECT_TOLERANCE:
+            raise ValueError(
+                f"This policy's camera gave frames {self.robot.aspect:.2f} times as wide as high. "
+                f"Set the camera as it was for the recordings. Received: {shape[1]} x {shape[0]}"
+            )
+        return resized
 
-    def _prepare(self, frame: np.ndarray) -> np.ndarray:
-        return to_float(crop_resize(frame, self.image_size))[None]
+    def target_index(self, target: str) -> int:
+        """The network's number for a name, however its accents are encoded."""
+        name = unicodedata.normalize("NFC", str(target))
+        if name not in self.targets:
+            raise ValueError(f"`target` must be one of {list(self.targets)}. Received: {target!r}")
+        return self.targets.index(name)
 
     def decide(self, frame: np.ndarray, target: str) -> Arrays:
-        """`act`, with its reasons: the "action", the candidates' "values" and the new "memory"."""
-        if target not in self.targets:
-            raise ValueError(f"`target` must be one of {list(self.targets)}. Received: {target!r}")
-        index = np.array([self.targets.index(target)], np.int32)
-        outputs = self._run(frame=self._prepare(frame), target=index, memory=self.memory[None])
-        decision = {name: value[0] for name, value in outputs.items()}
-        self.memory = decision["memory"]
+        """`act`, with its reasons: the network's outputs by name, and always a "status" index."""
+        index = np.array([self.target_index(target)], np.int32)
+        image = to_float(self.prepare(frame))[None]
+        with self._lock:
+            if self._run is None:
+                self._weights, self._run = self.network.get_weights(), compiled(self.network)
+            episode = self._episode
+            outputs = self._run(frame=image, target=index, memory=episode.memory[None])
+            decision = {name: value[0] for name, value in outputs.items()}
+            if decision["status"] >= len(STATUSES):
+                raise ValueError(BROKEN)
+            episode.memory, episode.status = decision["memory"], STATUSES[decision["status"]]
+            if episode.thread is not threading.current_thread():
+                episode.thread = None
         return decision
 
     def act(self, frame: np.ndarray, target: str) -> tuple[float, float, float]:
@@ -77,40 +153,45 @@ class Policy:
         if self.regressor is None:
             return None
         actions = np.asarray(actions, np.float32).reshape(-1, 3)
-        frames = self._prepare(frame).repeat(len(actions), 0)
+        frames = to_float(self.prepare(frame))[None].repeat(len(actions), 0)
         return to_bytes(self.regressor.predict_on_batch({"frame": frames, "action": actions}))
+
+    @property
+    def problems(self) -> list[str]:
+        """Why it should not drive a real robot, in plain sentences. Empty if it may."""
+        missing = [name for name in ("radius", "camera_height") if name in self.robot.unknown]
+        found = [f"Its robot's `{name}` is not known: give it in robot.toml." for name in missing]
+        if self.check is None:
+            return [*found, "It has not been checked: run `futreg check`."]
+        if self.check["digest"] != self._digest():
+            return [*found, "It has changed since it was checked: run `futreg check` again."]
+        return found + self.check["problems"]
+
+    def record_check(self, problems: Sequence[str], folder: str | Path | None = None) -> None:
+        """Keep a check's verdict (no problems is a pass), also in the `folder` it was saved in."""
+        self.check = {"digest": self._digest(), "problems": [*_texts("problems", problems)]}
+        if folder is not None:
+            saving.write_check(Path(folder).expanduser(), self.check)
+
+    def _digest(self) -> str:
+        # Sorted, since a network that is opened again may list its layers in another order.
+        weights = sorted(
+            hashlib.sha256(w.tobytes()).hexdigest() for w in self.network.get_weights()
+        )
+        checked = [weights, self.targets, asdict(self.robot), self.whole_frame]
+        return hashlib.sha256(json.dumps(checked).encode()).hexdigest()
 
     def save(self, folder: str | Path) -> None:
         """Write a new folder that `load_policy` opens. One that holds anything is left alone."""
-        folder = Path(folder)
-        if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-            raise ValueError(f"{folder} is in use. Choose another folder, or delete this one.")
-        with staged(folder) as draft:
-            draft.mkdir()
-            self.network.save(draft / "network.keras")
-            if self.regressor is not None:
-                self.regressor.save(draft / "regressor.keras")
-            about = {
-                "format_version": FORMAT_VERSION,
-                "targets": self.targets,
-                "resize": {"crop": "central square", "filter": "bilinear", "size": self.image_size},
-            }
-            (draft / "policy.json").write_text(json.dumps(about, indent=2) + "\n")
+        saving.write(Path(folder).expanduser(), self)
 
 
 def load_policy(folder: str | Path | None = None) -> Policy:
     """The policy saved in `folder`; by default the shipped one, trained in the simulated office."""
-    folder = SHIPPED if folder is None else Path(folder).expanduser()
-    description = (folder / "policy.json").read_bytes()
-    try:
-        about = json.loads(description)
-        if about["format_version"] != FORMAT_VERSION:
-            raise ValueError(
-                f"its format is version {about['format_version']}; upgrade futreg-keras"
-            )
-        network = keras.saving.load_model(folder / "network.keras", compile=False)
-        imagines = folder / "regressor.keras"
-        regressor = keras.saving.load_model(imagines, compile=False) if imagines.exists() else None
-        return Policy(network, about["targets"], regressor)
-    except (KeyError, TypeError, ValueError) as error:
-        raise ValueError(f"Cannot open the policy in {folder}: {error}") from error
+    return saving.read(SHIPPED if folder is None else Path(folder).expanduser(), Policy)
+
+
+def _texts(name: str, texts: Sequence[str]) -> tuple[str, ...]:
+    if isinstance(texts, str) or not all(isinstance(text, str) for text in texts):
+        raise ValueError(f"`{name}` must be a list of strings. Received: {texts!r}")
+    return tuple(unicodedata.normalize("NFC", str(text)) for text in texts)

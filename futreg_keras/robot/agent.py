@@ -4,26 +4,28 @@ import logging
 from pathlib import Path
 
 import tensorflow as tf
-from tf_agents.drivers import py_driver
 from tf_agents.environments import py_environment
 from tf_agents.policies import policy_saver, py_policy, py_tf_eager_policy, tf_policy
 from tf_agents.specs import tensor_spec
-from tf_agents.trajectories import PolicyStep, TimeStep, Trajectory, time_step_spec
+from tf_agents.trajectories import PolicyStep, TimeStep, Trajectory, time_step, trajectory
 
 from futreg_keras.policy import Policy
-from futreg_keras.policy.inference import frozen
+from futreg_keras.policy.inference import BROKEN, GIVEN_UP, STATUSES, frozen
 from futreg_keras.robot.specs import ACTION_SPEC, observation_spec
 
 
 class KerasPolicy(tf_policy.TFPolicy):
-    """The network's memory is the policy state, and its values for the candidates are the info."""
+    """The network's memory is the policy state. The info is its "values" and "status" index."""
 
     def __init__(self, policy: Policy):
         super().__init__(
-            time_step_spec(tensor_spec.from_spec(observation_spec(policy))),
+            time_step.time_step_spec(tensor_spec.from_spec(observation_spec(policy))),
             tensor_spec.from_spec(ACTION_SPEC),
             policy_state_spec=tf.TensorSpec([policy.memory_size], name="memory"),
-            info_spec=tf.TensorSpec([len(policy.candidates)], name="values"),
+            info_spec={
+                "values": tf.TensorSpec(policy.network.output["values"].shape[1:], name="values"),
+                "status": tf.TensorSpec([], tf.int32, name="status"),
+            },
         )
         self._network = frozen(policy.network)
 
@@ -32,7 +34,10 @@ class KerasPolicy(tf_policy.TFPolicy):
         frame = tf.cast(time_step.observation["frame"], tf.float32) * (1 / 255)
         target = time_step.observation["target"]
         outputs = self._network({"frame": frame, "target": target, "memory": policy_state})
-        return PolicyStep(outputs["action"], outputs["memory"], outputs["values"])
+        # A tf.function runs this before it returns anything.
+        tf.debugging.Assert(tf.reduce_all(outputs["status"] < len(STATUSES)), [BROKEN])
+        info = {name: outputs[name] for name in self.info_spec}
+        return PolicyStep(outputs["action"], outputs["memory"], info)
 
 
 def as_py_policy(policy: Policy) -> py_policy.PyPolicy:
@@ -41,13 +46,22 @@ def as_py_policy(policy: Policy) -> py_policy.PyPolicy:
 
 
 def drive(environment: py_environment.PyEnvironment, agent: py_policy.PyPolicy) -> list[Trajectory]:
-    """Run one episode and return its steps. The environment is closed however it ends."""
+    """Run one episode and return its steps. The environment is closed however it ends.
+
+    A step on which the policy gives up is the last, and its action is not carried out.
+    """
     steps: list[Trajectory] = []
-    driver = py_driver.PyDriver(
-        environment, agent, [steps.append], max_episodes=1, end_episode_on_boundary=False
-    )
     with environment:
-        driver.run(environment.reset(), agent.get_initial_state(1))
+        now, memory = environment.reset(), agent.get_initial_state(1)
+        while not now.is_last():
+            choice = agent.action(now, memory)
+            status = choice.info.get("status") if isinstance(choice.info, dict) else None
+            if status is not None and STATUSES[status] in GIVEN_UP:
+                then = time_step.termination(now.observation, reward=0.0)
+            else:
+                then = environment.step(choice.action)
+            steps.append(trajectory.from_transition(now, choice, then))
+            now, memory = then, choice.state
     return steps
 
 

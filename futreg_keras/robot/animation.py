@@ -47,7 +47,7 @@ def draw_step(
     axes["sees"].set_xlabel(f"step {number}, target: {target}", parse_math=False)
 
     # By rank, since one ruinous candidate would give all the rest the same colour.
-    picks, ranks = axes["picks"], rankdata(step.policy_info)
+    picks, ranks = axes["picks"], rankdata(step.policy_info["values"])
     picks.scatter(*_turn_and_length(policy.candidates), c=ranks, s=70, cmap="cividis")
     picks.scatter(*_turn_and_length(action), s=240, facecolor="none", edgecolor=CHOSEN, lw=2.5)
     picks.set_title("Picks (yellow is best)" if action.any() else "Has arrived")

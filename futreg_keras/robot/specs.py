@@ -3,7 +3,6 @@
 import numpy as np
 from tf_agents.specs import ArraySpec
 
-from futreg_keras.data.images import crop_resize
 from futreg_keras.policy import Policy
 
 ACTION_SPEC = ArraySpec((3,), np.float32, "action")
@@ -11,16 +10,14 @@ ACTION_SPEC = ArraySpec((3,), np.float32, "action")
 
 def observation_spec(policy: Policy) -> dict[str, ArraySpec]:
     return {
-        "frame": ArraySpec((policy.image_size, policy.image_size, 3), np.uint8, "frame"),
+        "frame": ArraySpec(policy.frame_shape, np.uint8, "frame"),
         "target": ArraySpec((), np.int32, "target"),
     }
 
 
 def observation(policy: Policy, frame: np.ndarray, target: str) -> dict[str, np.ndarray]:
     """A camera frame of any size and a target's name, in the form of `observation_spec`."""
-    if target not in policy.targets:
-        raise ValueError(f"`target` must be one of {list(policy.targets)}. Received: {target!r}")
     return {
-        "frame": crop_resize(frame, policy.image_size),
-        "target": np.array(policy.targets.index(target), np.int32),
+        "frame": policy.prepare(frame),
+        "target": np.array(policy.target_index(target), np.int32),
     }

@@ -62,7 +62,7 @@ def test_the_driver_drives_as_the_plain_policy_does(policy, agent, trial):
     assert check_arrays_nest(simulator.current_time_step(), simulator.time_step_spec())
     policy.reset()
     values = policy.decide(simulator.frames[0], TARGET)["values"]
-    np.testing.assert_allclose(steps[0].policy_info, values, atol=1e-5)
+    np.testing.assert_allclose(steps[0].policy_info["values"], values, atol=1e-5)
 
 
 def test_a_new_episode_forgets_the_last(policy, agent, trial):
@@ -78,7 +78,8 @@ def test_the_export_acts_the_same_memory_included(policy, agent, trial, tmp_path
     assert len(exported) == MOVES + 1
     for expected, step in zip(ours, exported, strict=True):
         np.testing.assert_array_equal(step.action, expected.action)
-        np.testing.assert_allclose(step.policy_info, expected.policy_info, atol=1e-5)
+        for name, value in expected.policy_info.items():
+            np.testing.assert_allclose(step.policy_info[name], value, atol=1e-5)
 
     script = f"""
 import tensorflow as tf

@@ -1,0 +1,97 @@
+"""A policy's folder on disk. docs/policies.md describes both versions of the format."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from zipfile import ZipFile
+
+import keras
+
+import futreg_keras.layers  # noqa: F401  (registers the layers that saved networks name)
+from futreg_keras.body import Robot
+from futreg_keras.data.files import staged, write_file
+
+if TYPE_CHECKING:
+    from futreg_keras.policy.policy import Policy
+
+FORMAT_VERSION = 2
+_CROPS = ("central square", "whole frame")
+
+
+def write(folder: Path, policy: "Policy") -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise ValueError(f"{folder} is in use. Choose another folder, or delete this one.")
+    with staged(folder) as draft:
+        draft.mkdir()
+        policy.network.save(draft / "network.keras")
+        with ZipFile(draft / "network.keras", "a") as archive:  # So the names travel with it.
+            archive.comment = json.dumps(policy.targets).encode()
+        if policy.regressor is not None:
+            policy.regressor.save(draft / "regressor.keras")
+        about = {
+            "format_version": FORMAT_VERSION,
+            "targets": policy.targets,
+            "resize": {"crop": _CROPS[policy.whole_frame], "shape": policy.frame_shape},
+            "regressor": policy.regressor is not None,
+            "robot": asdict(policy.robot),
+            "credits": policy.credits,
+        }
+        _describe(draft, about | {"check": policy.check})
+
+
+def write_check(folder: Path, check: dict[str, Any]) -> None:
+    _describe(folder, json.loads((folder / "policy.json").read_bytes()) | {"check": check})
+
+
+def _describe(folder: Path, about: dict[str, Any]) -> None:
+    write_file(folder / "policy.json", f"{json.dumps(about, indent=2)}\n".encode())
+
+
+def read(folder: Path, make: type["Policy"]) -> "Policy":
+    with _blaming(folder / "policy.json") as path:
+        about = json.loads(path.read_bytes())
+        if (version := about["format_version"]) not in (1, FORMAT_VERSION):
+            raise ValueError(f"its format is version {version!r}; upgrade futreg-keras")
+        if version == 1:
+            about |= {"robot": {}, "credits": [], "regressor": False}
+            about["resize"]["shape"] = [about["resize"]["size"]] * 2 + [3]
+        imagines = about["regressor"] or (folder / "regressor.keras").exists()
+    network, names = _model(folder / "network.keras")
+    regressor = _model(folder / "regressor.keras")[0] if imagines else None
+    with _blaming(path, "does not fit network.keras, or is damaged"):
+        robot, whole = Robot(**about["robot"]), bool(_CROPS.index(about["resize"]["crop"]))
+        policy = make(network, about["targets"], regressor, robot, about["credits"], whole)
+        if names and names != [*policy.targets]:
+            raise ValueError(f"the network's targets are {names}, in that order")
+        if about["resize"]["shape"] != [*policy.frame_shape]:
+            raise ValueError(f"the network's frames are {policy.frame_shape}")
+        if check := about.get("check"):
+            policy.check = {"digest": check["digest"], "problems": [] + check["problems"]}
+    return policy
+
+
+def _model(path: Path) -> tuple[keras.Model, list[str]]:
+    """The model, and the target names that it was saved with, if any."""
+    with _blaming(path, "is damaged"), ZipFile(path) as archive:
+        if member := archive.testzip():  # Keras can read past a wrong checksum.
+            raise ValueError(f"its {member} fails its checksum")
+        names = json.loads(archive.comment or "[]")
+    with _blaming(path, "cannot be built (import any layers of your own first)"):
+        return keras.saving.load_model(path, compile=False), names
+
+
+@contextmanager
+def _blaming(path: Path, fault: str = "cannot be read") -> Iterator[Path]:
+    opening = f"Cannot open the policy in {path.parent}: {path.name}"
+    if not path.is_file():
+        raise FileNotFoundError(f"{opening} is missing.")
+    try:
+        yield path
+    except PermissionError:
+        raise
+    except Exception as error:  # Keras, h5py and zipfile each have many kinds.
+        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{opening} {fault}: {cause}") from error
