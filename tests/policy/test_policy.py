@@ -16,7 +16,7 @@ from futreg_keras.sim.trials import Episode, draw_trial
 DECIDE = """
 from unittest import mock
 import futreg_keras as fk
-from futreg_keras.robot import agent, environments
+from futreg_keras.robot import agent, simulator_environment
 from futreg_keras.sim.trials import draw_trial
 policy = fk.load_policy()
 step = simulator_environment.SimulatorEnvironment(policy, draw_trial("paper", "cone", 0, 0)).reset()
