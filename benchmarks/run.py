@@ -110,7 +110,7 @@ def decide(policy: fk.Policy, frames: np.ndarray) -> float:
 def time_to_quality(study: fk.Study, seed: int) -> dict[str, float]:
     """Seconds in `fit()`, tracing included: the conv regressor's whole training, and the
     shortest of some whole geometric trainings that scores as well."""
-    held_out = make_pairs(study.held_out.exploration)
+    held_out = make_pairs(study.held_out.exploration, study.held_out.robot)
 
     def fit(kind: str, **updates: int) -> tuple[float, float]:
         with cold(study, seed, **updates):

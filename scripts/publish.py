@@ -85,7 +85,9 @@ def record(study: "Study", folder: Path) -> None:
     kinds = ("linear", "conv", "state", "geometric")
     regressors = {f"{kind}_regressor": study.regressor(kind) for kind in kinds}
     regressors |= {name: policies[name].regressor for name in ("scene_linear", "scene_conv")}
-    scores = evaluation.prediction_scores(regressors, make_pairs(study.held_out.exploration))
+    scores = evaluation.prediction_scores(
+        regressors, make_pairs(study.held_out.exploration, study.held_out.robot)
+    )
     errors = evaluation.action_errors(policies, study.lessons, make_lessons(study.held_out.expert))
     parts = [experiments.table2_trials(study), experiments.protocol_trials(study)]
     if first:

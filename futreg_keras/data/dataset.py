@@ -1,29 +1,35 @@
 """A data set: exploration runs, and demonstrations for each target."""
 
-import hashlib
 import json
-import tempfile
 import zipfile
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from futreg_keras.data.readers import is_bag, is_run, read_run
-from futreg_keras.data.readers.frames import natural_order
+from futreg_keras.body import Robot
+from futreg_keras.data import images, readers
+from futreg_keras.data.cache import digest
+from futreg_keras.data.files import staged
+from futreg_keras.data.mapped import mapping
+from futreg_keras.data.readers.frames import Size
+from futreg_keras.data.readers.layout import EXPLORATION, find_runs
+from futreg_keras.data.readers.robot_toml import read_robot_toml, robot_of
 from futreg_keras.data.run import Run
+from futreg_keras.data.stored import cached_run
 
-FORMAT_VERSION = 1
-EXPLORATION = ""  # Its key among the groups of runs; no target's folder can have this name.
+FORMAT_VERSION = 2  # Version 1 has no robot and no cameras.
+ASPECT_TOLERANCE = 0.02  # 848x480 passes for 16:9.
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """Exploration runs, and the expert's runs by target name.
+    """Exploration runs, and the expert's runs by target name, and the robot that drove them.
 
     `held_out` fixes the split: how many runs at the end of each target's list are held out, with
     exploration under the key "". Without it, `split` chooses.
@@ -32,6 +38,7 @@ class Dataset:
     exploration: list[Run]
     expert: dict[str, list[Run]]
     held_out: dict[str, int] | None = None
+    robot: Robot = Robot()
 
     def __post_init__(self) -> None:
         if not all(isinstance(target, str) and target for target in self.expert):
@@ -41,16 +48,34 @@ class Dataset:
     def targets(self) -> tuple[str, ...]:
         return tuple(self.expert)
 
-    @cached_property
+    @property
     def digest(self) -> str:
         """A hash of all that training can depend on; the names of runs are not part of it."""
-        layout = [[target, len(runs)] for target, runs in self._groups().items()]
-        digest = hashlib.sha256(json.dumps([layout, self.held_out], sort_keys=True).encode())
-        for _, run in self._runs():
-            digest.update(repr((run.frames.shape, run.times is None, run.breaks)).encode())
-            for array in _arrays(run).values():
-                digest.update(np.ascontiguousarray(array).data)
-        return digest.hexdigest()[:16]
+        groups = [(group, self.digest_of(group)) for group in self._groups()]
+        return digest(groups, sorted((self.held_out or {}).items()))
+
+    def digest_of(self, target: str = EXPLORATION) -> str:
+        """A hash of the robot and of one target's runs, or by default the exploration runs."""
+        return digest(self.robot, [run.digest for run in self._groups()[target]])
+
+    def resized(self, size: int) -> "Dataset":
+        """The same runs with the central square of each frame. Mapped frames stay on disk."""
+
+        def squares(run: Run) -> Run:
+            frames = np.stack([images.crop_resize(frame, size) for frame in run.frames])
+            return replace(run, frames=frames)
+
+        def resize(run: Run) -> Run:
+            if run.frames.shape[1:3] == (size, size):
+                return run
+            if mapping(run.frames) is None:
+                return squares(run)
+            key = (run.digest, run.details, size, code)
+            return cached_run("squares", key, partial(squares, run))
+
+        code = digest(images)
+        groups = {group: list(map(resize, runs)) for group, runs in self._groups().items()}
+        return Dataset(groups.pop(EXPLORATION), groups, self.held_out, self.robot)
 
     def split(self) -> tuple["Dataset", "Dataset"]:
         """Training and held-out sets with the same targets: the last ninth of each group's runs.
@@ -65,7 +90,10 @@ class Dataset:
             train[group], held[group] = runs[: len(runs) - count], runs[len(runs) - count :]
         if self.held_out is None and len(self.exploration) == 1:
             train[EXPLORATION], held[EXPLORATION] = _split_in_time(self.exploration[0])
-        return Dataset(train.pop(EXPLORATION), train), Dataset(held.pop(EXPLORATION), held)
+        return (
+            Dataset(train.pop(EXPLORATION), train, robot=self.robot),
+            Dataset(held.pop(EXPLORATION), held, robot=self.robot),
+        )
 
     def report(self) -> pd.DataFrame:
         """A row for each run: the frames kept, those dropped and why, segments and metres."""
@@ -88,20 +116,14 @@ class Dataset:
 
     def save(self, path: str | Path) -> None:
         """Write one uncompressed `.npz` file, whole or not at all."""
-        arrays: dict = {}
-        runs = []
-        for index, (group, run) in enumerate(self._runs()):
-            arrays |= {f"{key}_{index}": array for key, array in _arrays(run).items()}
-            details = {key: getattr(run, key) for key in ("name", "dropped", "notes", "breaks")}
-            runs.append([group, details])
-        header = dict(
-            version=FORMAT_VERSION, targets=self.targets, held_out=self.held_out, runs=runs
-        )
-        Path(path).parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".", dir=Path(path).parent) as scratch:
-            draft = Path(scratch, "dataset.npz")
-            np.savez(draft, header=json.dumps(header), **arrays)
-            draft.replace(path)
+        runs = [(group, run.details) for group, run in self._runs()]
+        header = dict(version=FORMAT_VERSION, targets=self.targets, held_out=self.held_out)
+        arrays: dict = {"header": json.dumps(dict(header, robot=asdict(self.robot), runs=runs))}
+        for index, (_, run) in enumerate(self._runs()):
+            arrays |= {f"frames_{index}": run.frames, f"poses_{index}": run.poses}
+            arrays |= {} if run.times is None else {f"times_{index}": run.times}
+        with staged(Path(path)) as draft, open(draft, "wb") as file:
+            np.savez(file, **arrays)
 
     @classmethod
     def load(cls, path: str | Path) -> "Dataset":
@@ -109,17 +131,18 @@ class Dataset:
         try:
             with open(path, "rb") as file, np.lib.npyio.NpzFile(file) as arrays:
                 header = json.loads(arrays["header"].item())
-                if header["version"] != FORMAT_VERSION:
-                    raise ValueError(f"it is version {header['version']}, not {FORMAT_VERSION}")
+                if header["version"] not in (1, FORMAT_VERSION):
+                    raise ValueError(f"it is version {header['version']}, from a newer release")
+                robot = Robot(**header.get("robot", {}))
                 groups: dict = {group: [] for group in [EXPLORATION, *header["targets"]]}
                 for index, (group, details) in enumerate(header["runs"]):
                     frames, poses = arrays[f"frames_{index}"], arrays[f"poses_{index}"]
                     groups[group].append(
                         Run(frames, poses, arrays.get(f"times_{index}"), **details)
                     )
-        except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+        except (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile) as error:
             raise ValueError(f"{path} cannot be read as a saved data set: {error}") from error
-        return cls(groups.pop(EXPLORATION), groups, header["held_out"])
+        return cls(groups.pop(EXPLORATION), groups, header["held_out"], robot)
 
     def _groups(self) -> dict[str, list[Run]]:
         return {EXPLORATION: self.exploration, **self.expert}
@@ -130,38 +153,58 @@ class Dataset:
 
 def read_dataset(
     folder: str | Path,
-    size: int | None,
+    size: Size,
     *,
     image_topic: str | None = None,
     pose_topic: str | None = None,
 ) -> Dataset:
-    """Read `exploration/<run>`, `expert/<target>/<run>` and, if it is there, `held_out/`."""
+    """Read `exploration/<run>`, `expert/<target>/<run>` and any `held_out/` and `robot.toml`."""
+    return _read(folder, readers.read_run, size, image_topic=image_topic, pose_topic=pose_topic)
+
+
+def cached_dataset(
+    folder: str | Path,
+    size: Size,
+    *,
+    image_topic: str | None = None,
+    pose_topic: str | None = None,
+) -> Dataset:
+    """`read_dataset`, with each run decoded once into the workspace and its frames mapped."""
+    code = digest(readers.modules())
+
+    def read(path: Path, **options: Any) -> Run:
+        key = (readers.fingerprint(path), options, code)
+        return cached_run("run", key, partial(readers.read_run, path, **options))
+
+    return _read(folder, read, size, image_topic=image_topic, pose_topic=pose_topic)
+
+
+def _read(folder: str | Path, read: Callable[..., Run], size: Size, **topics: Any) -> Dataset:
     folder = Path(folder).expanduser()
-    if not folder.exists():
-        raise FileNotFoundError(f"There is no data set at {folder}.")
-    paths, held = _find_runs(folder), _find_runs(folder / "held_out")
-    if not paths[EXPLORATION]:
-        raise ValueError(
-            f"{folder} has no exploration runs. A data set is a folder with exploration/<run> "
-            "and, optionally, expert/<target>/<run>."
+    paths, held_out = find_runs(folder)
+    stated = read_robot_toml(folder)
+    everything = [path for group in paths.values() for path in group]
+    with tqdm(everything, desc="Reading runs", unit="run") as progress:
+        runs = {path: read(path, size=size, **topics) for path in progress}
+    robot = robot_of(stated, runs)
+    if size == "whole":
+        _check_aspects(runs, robot, "robot.toml" if "aspect" in stated else str(everything[0]))
+    groups = {group: [runs[path] for path in paths[group]] for group in paths}
+    return Dataset(groups.pop(EXPLORATION), groups, held_out or None, robot)
+
+
+def _check_aspects(runs: dict[Path, Run], robot: Robot, source: str) -> None:
+    for path, run in runs.items():
+        aspect, fits = (
+            run.camera["aspect"],
+            run.frames.shape[1:3] == images.whole_shape(robot.aspect),
         )
-    for group, extra in held.items():
-        if group not in paths:
-            raise ValueError(f"{folder}: the target {group!r} has only held-out demonstrations.")
-        paths[group] += extra
-    groups: dict[str, list[Run]] = {group: [] for group in paths}
-    jobs = [(group, path) for group in paths for path in paths[group]]
-    with tqdm(jobs, desc="Reading runs", unit="run") as progress:
-        for group, path in progress:
-            run = read_run(path, image_topic=image_topic, pose_topic=pose_topic, size=size)
-            groups[group].append(run)
-    counts = {group: len(extra) for group, extra in held.items() if extra}
-    return Dataset(groups.pop(EXPLORATION), groups, counts or None)
-
-
-def _arrays(run: Run) -> dict[str, np.ndarray]:
-    times = {} if run.times is None else {"times": run.times}
-    return {"frames": run.frames, "poses": run.poses, **times}
+        if not fits or abs(aspect / robot.aspect - 1) > ASPECT_TOLERANCE:
+            raise ValueError(
+                f"The frames' aspect (width over height) is {aspect:.3f} in {path}, but "
+                f"{robot.aspect:.3f} in {source}. Whole frames must come from one camera in one "
+                "mode, since each mode sees a different part of the room. Take the odd runs out."
+            )
 
 
 def _split_in_time(run: Run) -> tuple[list[Run], list[Run]]:
@@ -170,28 +213,3 @@ def _split_in_time(run: Run) -> tuple[list[Run], list[Run]]:
     if len(run) - held - gap < 2:
         raise ValueError(f"The only exploration run, {run!r}, is too short to hold a part out.")
     return [run.cut(0, -held - gap)], [run.cut(-held, len(run))]
-
-
-def _find_runs(folder: Path) -> dict[str, list[Path]]:
-    groups = {EXPLORATION: folder / "exploration"}
-    groups |= {target.name: target for target in _entries(folder / "expert")}
-    runs = {}
-    for group, parent in groups.items():
-        if is_run(parent):
-            raise ValueError(
-                f"{parent} is itself a run. Runs go in exploration/<run> and expert/<target>/<run>."
-            )
-        runs[group] = _entries(parent)
-        if group and not runs[group]:
-            raise ValueError(f"{parent} has no runs. Add demonstrations, or remove the folder.")
-    return runs
-
-
-def _entries(folder: Path) -> list[Path]:
-    """Folders and bag files in natural order, without what editors and archivers leave behind."""
-    entries = [
-        path
-        for path in folder.glob("[!.]*")
-        if path.name not in ("__MACOSX", "__pycache__") and (not path.is_file() or is_bag(path))
-    ]
-    return sorted(entries, key=lambda path: natural_order(path.name))

@@ -1,11 +1,15 @@
 """One recording of a robot, simulated or real."""
 
+import hashlib
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from futreg_keras.data.continuity import find_breaks
+from futreg_keras.data.mapped import release
 
 
 @dataclass(frozen=True, eq=False)
@@ -14,7 +18,8 @@ class Run:
 
     `dropped` counts the recording's other frames by why they were left out, and `notes` says what
     else its reader had to decide. `breaks` lists frames that the reader knows to start a new
-    segment, as it may have seen more than these poses show.
+    segment, as it may have seen more than these poses show. `camera` is what the recording says
+    of its camera, under `Robot`'s names.
     """
 
     frames: np.ndarray
@@ -24,6 +29,7 @@ class Run:
     dropped: dict[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     breaks: tuple[int, ...] = ()
+    camera: dict[str, float] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         frames, poses = np.asarray(self.frames), np.asarray(self.poses, float)
@@ -64,6 +70,26 @@ class Run:
         count, height, width, _ = self.frames.shape
         return f"Run({self.name!r}, {count} frames of {width}x{height})"
 
+    @property
+    def details(self) -> dict[str, Any]:
+        """The fields that are not arrays."""
+        return {key: getattr(self, key) for key in ("name", "dropped", "notes", "breaks", "camera")}
+
+    @cached_property
+    def frame_hashes(self) -> np.ndarray:
+        """Eight bytes a frame. They are stored and cut with the run, so none is made twice."""
+        hashes = [hashlib.sha256(frame.tobytes()).digest()[:8] for frame in self.frames]
+        release(self.frames)
+        return np.frombuffer(b"".join(hashes), np.uint64)
+
+    @property
+    def digest(self) -> str:
+        """A hash of the frames, poses, times and breaks."""
+        total = hashlib.sha256(repr((self.frames.shape, self.breaks)).encode())
+        for array in self.frame_hashes, self.poses, self.times:
+            total.update(b"" if array is None else array.tobytes())
+        return total.hexdigest()[:20]
+
     def segments(self) -> list[slice]:
         """The stretches with no gap or odometry reset in them. Every frame is in exactly one."""
         found = find_breaks(self.poses, self.times).tolist()
@@ -79,7 +105,7 @@ class Run:
         """Frames `start` to `stop`, as a slice counts them, sharing this run's memory."""
         start, stop, _ = slice(start, stop).indices(len(self))
         starts = [segment.start for segment in self.segments()]
-        return replace(
+        part = replace(
             self,
             frames=self.frames[start:stop],
             poses=self.poses[start:stop],
@@ -88,3 +114,5 @@ class Run:
             dropped={},
             breaks=tuple(index - start for index in starts if start < index < stop),
         )
+        vars(part)["frame_hashes"] = self.frame_hashes[start:stop]
+        return part

@@ -78,7 +78,7 @@ class Study:
     @cached_property
     def pairs(self) -> pairs.Pairs:
         """Training pairs from exploration, a third, two thirds and a whole step apart."""
-        return pairs.make_pairs(self.train.exploration, (1 / 3, 2 / 3, 1))
+        return pairs.make_pairs(self.train.exploration, self.train.robot, (1 / 3, 2 / 3, 1))
 
     @cached_property
     def lessons(self) -> labels.Lessons:

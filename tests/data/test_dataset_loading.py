@@ -128,8 +128,8 @@ def test_report_and_round_trip(tmp_path, monkeypatch):
     assert (back.digest, back.targets) == (data.digest, data.targets)
     assert back.report().equals(data.report())
     assert list(path.parent.iterdir()) == [path]
-    monkeypatch.setattr(dataset, "FORMAT_VERSION", 2)
-    with pytest.raises(ValueError, match="version 1"):
+    monkeypatch.setattr(dataset, "FORMAT_VERSION", 1)
+    with pytest.raises(ValueError, match="version 2"):
         Dataset.load(path)
     path.write_bytes(path.read_bytes()[:500])
     with pytest.raises(ValueError, match="set.npz"):

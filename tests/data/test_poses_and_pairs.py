@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from futreg_keras import poses
+from futreg_keras.body import Robot
 from futreg_keras.data import batches, dreams
 from futreg_keras.data.augment import recolour
 from futreg_keras.data.images import crop_resize
@@ -44,7 +45,7 @@ def test_crop_resize_keeps_the_central_square():
 @pytest.mark.parametrize("metres", [0.01, 0.03, 0.1, 0.15])
 def test_a_step_is_the_same_at_any_frame_rate(metres):
     run = drive((metres, 0, 0), round(2 / metres))
-    np.testing.assert_allclose(make_pairs([run]).actions - (0.3, 0, 0), 0, atol=1e-6)
+    np.testing.assert_allclose(make_pairs([run], Robot()).actions - (0.3, 0, 0), 0, atol=1e-6)
     lessons = make_lessons({"door": [run]})
     np.testing.assert_allclose(lessons.actions[0], (0.3, 0, 0), atol=1e-6)
     np.testing.assert_allclose(lessons.waypoints[0], (1, 0, 0), atol=1e-6)
@@ -52,13 +53,13 @@ def test_a_step_is_the_same_at_any_frame_rate(metres):
 
 
 def test_a_turn_on_the_spot_across_pi_makes_pairs():
-    pairs = make_pairs([drive((0, 0, np.radians(3)), 30)])
+    pairs = make_pairs([drive((0, 0, np.radians(3)), 30)], Robot())
     np.testing.assert_allclose(pairs.actions - (0, 0, poses.MAX_TURN), 0, atol=1e-6)
 
 
 def test_no_pair_or_label_crosses_a_break_or_joins_two_runs():
     run = drive((0.05, 0, 0), 60, breaks=(25,))
-    pairs = make_pairs([run, run])
+    pairs = make_pairs([run, run], Robot())
     segment = np.searchsorted([25, 60, 85], [pairs.first, pairs.second], side="right")
     assert (segment[0] == segment[1]).all() and set(segment[0]) == {0, 1, 2, 3}
     lessons = make_lessons({"door": [run]})
@@ -69,7 +70,7 @@ def test_no_pair_or_label_crosses_a_break_or_joins_two_runs():
 
 def test_a_robot_that_never_moves_is_refused_by_name():
     with pytest.raises(ValueError, match="never moves.*parked"):
-        make_pairs([drive((0, 0, 0), 20, name="parked")])
+        make_pairs([drive((0, 0, 0), 20, name="parked")], Robot())
 
 
 def test_the_cheapest_candidate_heads_for_the_waypoint():
@@ -112,7 +113,7 @@ def test_a_dream_is_labelled_from_where_it_was_dreamed():
 
 
 def test_a_pair_played_backwards_gets_the_inverse_action():
-    pairs = make_pairs([drive((0.03, 0, 0), 60)])
+    pairs = make_pairs([drive((0.03, 0, 0), 60)], Robot())
     inputs, labels = next(batches.transitions(pairs, 16, np.random.default_rng(0), both_ways=True))
     frames_on = 255 * (labels["future"] - inputs["frame"])[:, 0, 0, 0]
     np.testing.assert_allclose(inputs["action"][:, 0], 0.03 * frames_on, atol=1e-4)

@@ -1,14 +1,18 @@
 """Recordings as runs: `read_run` recognises the format, and each format has a file here."""
 
 import os
+import sys
+from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
+from types import ModuleType
 
 from futreg_keras.data.readers.bag import read_bag
+from futreg_keras.data.readers.frames import Size
 from futreg_keras.data.readers.odom_txt import read_odom_txt
 from futreg_keras.data.readers.plausibility import check_plausible
-from futreg_keras.data.readers.poses_csv import read_poses_csv, write_run
+from futreg_keras.data.readers.poses_csv import read_poses_csv, read_table, write_run
 from futreg_keras.data.readers.vint import read_vint
 from futreg_keras.data.run import Run
 
@@ -25,18 +29,19 @@ def read_run(
     *,
     image_topic: str | None = None,
     pose_topic: str | None = None,
-    size: int | None = None,
+    size: Size = None,
 ) -> Run:
     """Read one recording: a ROS bag, or a folder of images and poses (see docs/recordings.md).
 
-    `image_topic` and `pose_topic` choose among a bag's topics; other formats ignore them. With
-    `size`, each frame is cropped and resized to that many pixels square as it is read.
+    `image_topic` and `pose_topic` choose among a bag's topics; other formats ignore them. As each
+    frame is read, `size=64` keeps its central square at 64 pixels, and `size="whole"` all of it at
+    about 160x120.
     """
     path = Path(path).expanduser()
     if not path.exists():
         raise FileNotFoundError(f"There is no recording at {path}.")
-    if size is not None and not (isinstance(size, Integral) and size > 0):
-        raise ValueError(f"`size` must be a positive whole number or None. Received: {size!r}")
+    if size not in (None, "whole") and not (isinstance(size, Integral) and size > 0):
+        raise ValueError(f'`size` must be a number of pixels, "whole" or None. Received: {size!r}')
     source = _find_source(path)
     try:
         if source.is_dir() or is_bag(source):
@@ -48,6 +53,23 @@ def read_run(
         raise ValueError(f"{source}: {str(error).removeprefix('Run: ').rstrip('.')}.") from error
     whole = path if path.is_dir() or is_bag(path) else path.parent
     return replace(run, name=os.path.basename(os.path.abspath(whole)))
+
+
+def fingerprint(path: Path) -> list[tuple[str, int, int, int]]:
+    """The name, size and dates of every file that `read_run(path)` may read."""
+    source, files = _find_source(path), {path, *path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")}
+    if source.suffix.lower() == ".csv":
+        with suppress(ValueError):  # Reading the run will say what is wrong.
+            files |= set(read_table(source)[2])
+    found = {os.path.abspath(file): file.stat() for file in files if file.is_file()}
+    return sorted((name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in found.items())
+
+
+def modules() -> list[ModuleType]:
+    """The code that decides how a recording reads."""
+    parts = ("data.readers", "data.continuity", "data.images", "data.ros_images", "poses")
+    prefixes = tuple(f"futreg_keras.{part}" for part in parts)
+    return [sys.modules[name] for name in sorted(sys.modules) if name.startswith(prefixes)]
 
 
 def is_bag(path: Path) -> bool:

@@ -14,7 +14,7 @@ from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_typestore
 
 from futreg_keras.data.readers.alignment import Stream, align
-from futreg_keras.data.readers.frames import FrameStack
+from futreg_keras.data.readers.frames import FrameStack, Size
 from futreg_keras.data.ros_images import decode_compressed, decode_raw, is_depth
 from futreg_keras.data.run import Run
 
@@ -35,7 +35,7 @@ class _QuotedPath(type(Path())):  # type: ignore[misc]
         return quote(str(self))
 
 
-def read_bag(path: Path, size: int | None, image_topic: str | None, pose_topic: str | None) -> Run:
+def read_bag(path: Path, size: Size, image_topic: str | None, pose_topic: str | None) -> Run:
     # Older ROS 2 bags carry no message definitions.
     with _damage_named():
         bag = AnyReader([_QuotedPath(path)], default_typestore=get_typestore(Stores.LATEST))
@@ -63,6 +63,7 @@ def read_bag(path: Path, size: int | None, image_topic: str | None, pose_topic: 
         dropped=dict(found.dropped),
         notes=tuple(found.notes),
         breaks=tuple(found.breaks),
+        camera={"aspect": stack.aspect},
     )
 
 

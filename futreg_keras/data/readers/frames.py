@@ -3,21 +3,23 @@
 import re
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any, Literal
 
 import numpy as np
 
-from futreg_keras.data.images import crop_resize
+from futreg_keras.data.images import crop_resize, resize, whole_shape
 from futreg_keras.data.ros_images import decode_file
 
 MAX_FRAMES = 1_000_000
 MAX_BYTES = 8 * 10**9
 IMAGE_SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".ppm", ".pgm")
+Size = int | Literal["whole"] | None
 
 
 class FrameStack:
     """Room for `count` frames of one camera, each resized as it is added."""
 
-    def __init__(self, count: int, size: int | None) -> None:
+    def __init__(self, count: int, size: Size) -> None:
         check_count(count)
         self.count, self.size = count, size
         self.frames = np.zeros((0, 0, 0, 3), np.uint8)
@@ -27,7 +29,7 @@ class FrameStack:
     def add(self, frame: np.ndarray) -> None:
         if not self.filled:
             self.recorded_shape = frame.shape
-            height, width = (self.size, self.size) if self.size else frame.shape[:2]
+            height, width, _ = self._resized(frame).shape
             if self.count * height * width * 3 > MAX_BYTES:
                 raise ValueError(
                     f"{self.count:,} frames of {width}x{height} are past the limit of "
@@ -39,8 +41,17 @@ class FrameStack:
                 f"this image is {frame.shape[1]}x{frame.shape[0]}, but the run's first is "
                 f"{self.recorded_shape[1]}x{self.recorded_shape[0]}"
             )
-        self.frames[self.filled] = crop_resize(frame, self.size) if self.size else frame
+        self.frames[self.filled] = self._resized(frame)
         self.filled += 1
+
+    @property
+    def aspect(self) -> float:
+        return self.recorded_shape[1] / self.recorded_shape[0]
+
+    def _resized(self, frame: np.ndarray) -> np.ndarray:
+        if self.size == "whole":
+            return resize(frame, whole_shape(self.aspect))
+        return crop_resize(frame, self.size) if self.size else frame
 
     def keep(self, indices: Sequence[int]) -> np.ndarray:
         """The frames at these rising indices, moved in place, as a copy would double the memory."""
@@ -56,7 +67,8 @@ def check_count(count: int) -> None:
         raise ValueError(f"there are more frames than the limit of {MAX_FRAMES:,} a run")
 
 
-def load_images(paths: Sequence[Path], size: int | None) -> np.ndarray:
+def load_images(paths: Sequence[Path], size: Size) -> dict[str, Any]:
+    """The `frames` and `camera` of a run."""
     stack = FrameStack(len(paths), size)
     for path in paths:
         if not path.is_file():
@@ -66,7 +78,7 @@ def load_images(paths: Sequence[Path], size: int | None) -> np.ndarray:
             stack.add(decode_file(path))
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error
-    return stack.frames
+    return dict(frames=stack.frames, camera={"aspect": stack.aspect})
 
 
 def numbered_images(folder: Path, prefix: str, digits: int, count: int) -> list[Path]:

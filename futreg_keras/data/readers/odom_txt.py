@@ -4,7 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
-from futreg_keras.data.readers.frames import load_images, numbered_images
+from futreg_keras.data.readers.frames import Size, load_images, numbered_images
 from futreg_keras.data.run import Run
 from futreg_keras.poses import wrap
 
@@ -12,7 +12,7 @@ LINES_PER_FRAME = 9
 FIELDS = {1: "x", 2: "y", 7: "the quaternion's z", 8: "the quaternion's w"}  # By line, from 0.
 
 
-def read_odom_txt(file: Path, size: int | None) -> Run:
+def read_odom_txt(file: Path, size: Size) -> Run:
     text = file.read_text(encoding="utf-8-sig")
     # `rostopic echo` puts "---" between messages.
     lines = [line for line in enumerate(text.splitlines(), 1) if line[1].strip(" \t-")]
@@ -29,5 +29,5 @@ def read_odom_txt(file: Path, size: int | None) -> Run:
     if len(bad := np.flatnonzero(np.abs(np.hypot(z, w) - 1) > 0.2)):
         raise ValueError(f"frame {bad[0]}: z and w are not those of a level robot's quaternion")
     folder = file.parent / "rgb" if (file.parent / "rgb").is_dir() else file.parent
-    frames = load_images(numbered_images(folder, "frame", 6, len(x)), size)
-    return Run(frames, np.stack([x, y, wrap(2 * np.arctan2(z, w))], -1))
+    images = load_images(numbered_images(folder, "frame", 6, len(x)), size)
+    return Run(poses=np.stack([x, y, wrap(2 * np.arctan2(z, w))], -1), **images)

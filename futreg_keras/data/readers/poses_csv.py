@@ -4,7 +4,6 @@ import csv
 import io
 import math
 import re
-import tempfile
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path, PureWindowsPath
@@ -13,9 +12,11 @@ import charset_normalizer
 import numpy as np
 from PIL import Image
 
+from futreg_keras.data.files import staged
 from futreg_keras.data.readers.frames import (
     IMAGE_SUFFIXES,
     MAX_FRAMES,
+    Size,
     check_count,
     load_images,
     natural_order,
@@ -37,16 +38,11 @@ THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")  # Or is it a decimal comma?
 Row = tuple[int, list[str]]  # A line number and its cells.
 
 
-def read_poses_csv(file: Path, size: int | None) -> Run:
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = charset_normalizer.from_path(file, cp_isolation=encodings, threshold=1).best()
-    header, rows = _table(str(text or ""))
-    check_count(len(rows))
+def read_poses_csv(file: Path, size: Size) -> Run:
+    header, rows, paths = read_table(file)
     columns = _columns(header, rows)
     poses = np.stack([columns["x"], columns["y"], columns["yaw"]], -1)
     times = columns.get("t")
-    position = [name for name, _ in header].index("image")
-    paths = [_locate(file.parent, cells[position], line) for line, cells in rows]
 
     order = _frame_order([path.name for path in paths], poses, times)
     if times is not None and len(back := np.flatnonzero(np.diff(times[order]) < 0)):
@@ -57,13 +53,24 @@ def read_poses_csv(file: Path, size: int | None) -> Run:
     unlisted = _count_unlisted(file.parent, paths)
     new_segment = columns.get("new_segment", np.zeros(len(rows)))[order]
     return Run(
-        load_images([paths[index] for index in order], size),
-        poses[order],
-        None if times is None else times[order],
+        **load_images([paths[index] for index in order], size),
+        poses=poses[order],
+        times=None if times is None else times[order],
         dropped={f"not listed in {file.name}": unlisted} if unlisted else {},
         notes=() if order == sorted(order) else ("rows sorted as text were put in frame order",),
         breaks=tuple(np.flatnonzero(new_segment[1:]) + 1),
     )
+
+
+def read_table(file: Path) -> tuple[list[tuple[str, str]], list[Row], list[Path]]:
+    """The header, the rows, and the image that each row names."""
+    encodings = ["utf_8", "utf_16", "cp1252"]
+    text = charset_normalizer.from_path(file, cp_isolation=encodings, threshold=1).best()
+    header, rows = _table(str(text or ""))
+    check_count(len(rows))
+    column = [name for name, _ in header].index("image")
+    paths = [_locate(file.parent, "".join(cells[column : column + 1]), n) for n, cells in rows]
+    return header, rows, paths
 
 
 def write_run(folder: str | Path, run: Run) -> None:
@@ -77,15 +84,12 @@ def write_run(folder: str | Path, run: Run) -> None:
         columns["t"] = run.times.tolist()
     if run.breaks:
         columns["new_segment"] = [str(int(index in run.breaks)) for index in range(len(run))]
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder.parent) as scratch:
-        draft = Path(scratch, "run")
+    with staged(folder) as draft:
         draft.mkdir()
         for name, frame in zip(columns["image"], run.frames, strict=True):
             Image.fromarray(frame).save(draft / name)
         with open(draft / "poses.csv", "w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
-        draft.rename(folder)
 
 
 def _table(text: str) -> tuple[list[tuple[str, str]], list[Row]]:

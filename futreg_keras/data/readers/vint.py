@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from futreg_keras.data.readers.frames import load_images, numbered_images
+from futreg_keras.data.readers.frames import Size, load_images, numbered_images
 from futreg_keras.data.run import Run
 
 
-def read_vint(file: Path, size: int | None) -> Run:
+def read_vint(file: Path, size: Size) -> Run:
     try:
         with open(file, "rb") as stream:
             content = _PlainUnpickler(stream, encoding="latin1").load()
@@ -25,8 +25,8 @@ def read_vint(file: Path, size: int | None) -> Run:
             "'position' must be [T, 2] or [T, 3], with one 'yaw' for each. "
             f"Received: shapes {position.shape} and {yaw.shape}"
         )
-    frames = load_images(numbered_images(file.parent, "", 1, len(position)), size)
-    return Run(frames, np.column_stack([position[:, :2], yaw.ravel()]))
+    images = load_images(numbered_images(file.parent, "", 1, len(position)), size)
+    return Run(poses=np.column_stack([position[:, :2], yaw.ravel()]), **images)
 
 
 class _Pickled:
