@@ -6,7 +6,10 @@ MESA := apt-get install -y libegl1 libgl1-mesa-dri libopengl0
 CAN_RENDER := $(BIN)/python -c 'from futreg_keras import runtime; import mujoco; \
 	runtime.headless() and mujoco.Renderer(mujoco.MjModel.from_xml_string("<mujoco/>")).close()'
 CHECK_PYTHON := $(PYTHON) -c 'import sys; (3, 11) <= sys.version_info < (3, 14) or \
-	sys.exit("Python 3.11, 3.12 or 3.13 is needed. Name one: make install PYTHON=python3.11")'
+	sys.exit("Python 3.11, 3.12 or 3.13 is needed. Name one: make install PYTHON=python3.11")' && \
+	$(PYTHON) -c 'import importlib.util, sys; importlib.util.find_spec("ensurepip") or sys.exit( \
+	"This Python cannot make environments. On Debian or Ubuntu, run:\n" \
+	"  sudo apt-get update && sudo apt-get install -y python3.%d-venv" % sys.version_info.minor)'
 
 .PHONY: install reproduce test lint publish figures bench
 
@@ -22,13 +25,14 @@ install: .venv/installed
 	fi
 
 .venv/installed: requirements.txt pyproject.toml
-	@test -x $(BIN)/pip || $(CHECK_PYTHON)
+	@test -x $(BIN)/pip || { $(CHECK_PYTHON); }
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install -r requirements.txt
 	$(BIN)/pip install --no-deps tf-agents==0.19.0
 	touch $@
 
 .venv-lint/installed: requirements-lint.txt
+	@test -x $(LINT)/pip || { $(CHECK_PYTHON); }
 	test -x $(LINT)/pip || $(PYTHON) -m venv .venv-lint
 	$(LINT)/pip install -r requirements-lint.txt
 	touch $@
