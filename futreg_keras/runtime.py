@@ -7,17 +7,18 @@ import logging
 import os
 import platform
 import sys
+import threading
 import warnings
 from collections.abc import Iterator
-from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 _PACKAGE = Path(__file__).resolve().parent
 _IN_CHECKOUT = not (_PACKAGE / "notebooks").is_dir()  # A wheel carries them in the package.
 _ROOT = _PACKAGE.parent if _IN_CHECKOUT else _PACKAGE
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
-_IMPORT_FIRST = "Restart Python (or the notebook's kernel) and import futreg_keras first."
+_STDERR_LOCK = threading.RLock()  # Or two threads could leave it discarded for good.
+IMPORT_FIRST = "Restart Python (or the notebook's kernel) and import futreg_keras first."
 
 
 def workspace() -> Path:
@@ -43,9 +44,9 @@ def headless() -> bool:
 
 
 def configure() -> None:
-    """Prepare the process. `import futreg_keras` calls this; it loads no large library."""
+    """Prepare the process. `import futreg_keras` calls this. Only a notebook loads TensorFlow."""
     if "keras" in sys.modules and sys.modules["keras"].backend.backend() != "tensorflow":
-        raise ImportError(f"futreg_keras needs Keras's TensorFlow backend. {_IMPORT_FIRST}")
+        raise ImportError(f"futreg_keras needs Keras's TensorFlow backend. {IMPORT_FIRST}")
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ["TF_USE_LEGACY_KERAS"] = "1"  # For tf_agents; `import keras` is still Keras 3.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Faster convolutions on a CPU.
@@ -61,88 +62,53 @@ def configure() -> None:
             (_M_MMAP_THRESHOLD, 32),
         ):
             ctypes.CDLL(None).mallopt(setting, megabytes << 20)
-    if headless() and not os.environ.get("MUJOCO_GL"):
+    if headless() and not os.environ.get("MUJOCO_GL") and ctypes.util.find_library("EGL"):
         os.environ["MUJOCO_GL"] = "egl"
         if "mujoco" in sys.modules:  # It has already settled on a window; let it choose again.
-            with _loading_mujoco():
-                importlib.reload(sys.modules["mujoco.rendering.classic.gl_context"])
-                importlib.reload(sys.modules["mujoco"])
-    if "tensorflow" in sys.modules:
-        _quieten_loggers()
-    sys.meta_path.insert(0, _ImportHook())
+            importlib.reload(sys.modules["mujoco.rendering.classic.gl_context"])
+            importlib.reload(sys.modules["mujoco"])
+    if _wants_quiet():
+        # A filter, since TensorFlow sets its logger's level as it loads in a notebook.
+        logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
+        warnings.filterwarnings("ignore", category=SyntaxWarning, module=".*tf_agents")
+        with contextlib.suppress(ImportError):
+            importlib.import_module("gym_notices.notices").notices.clear()  # On tf_agents' gym.
+    if "ipykernel" in sys.modules:  # Or the cell's `import keras` would print TensorFlow's notices.
+        load_tensorflow()
+
+
+def load_tensorflow() -> ModuleType:
+    """`import tensorflow`, without the notices that it prints whatever the log level."""
+    with silenced():
+        tensorflow = importlib.import_module("tensorflow")
+    if _wants_quiet():
+        logging.getLogger("absl").setLevel(logging.ERROR)
+    return tensorflow
+
+
+def check_rendering() -> None:
+    """Say what to install if MuJoCo has nothing to render with."""
+    needs_egl = headless() and (os.environ.get("MUJOCO_GL") or "egl") == "egl"
+    if needs_egl and not ctypes.util.find_library("EGL"):
+        raise OSError(
+            "MuJoCo needs EGL to render without a display. On Debian or Ubuntu, run: "
+            "sudo apt-get update && sudo apt-get install -y libegl1 libgl1-mesa-dri libopengl0"
+        )
 
 
 def _wants_quiet() -> bool:
     return os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "3"
 
 
-def _quieten_loggers() -> None:
-    if _wants_quiet():
-        sys.modules["tensorflow"].get_logger().setLevel(logging.ERROR)
-        logging.getLogger("absl").setLevel(logging.ERROR)
-
-
 @contextlib.contextmanager
 def silenced() -> Iterator[None]:
     """Discard what C++ code writes to standard error, which no log level reaches."""
-    saved = os.dup(2)
-    try:
-        if _wants_quiet():
-            with open(os.devnull, "w") as nowhere:
+    with _STDERR_LOCK, open(os.devnull, "w") as nowhere:
+        saved = os.dup(2)
+        try:
+            if _wants_quiet():
                 os.dup2(nowhere.fileno(), 2)
-        yield
-    finally:
-        os.dup2(saved, 2)
-        os.close(saved)
-
-
-@contextlib.contextmanager
-def _loading_tensorflow() -> Iterator[None]:
-    with silenced():
-        yield
-    _quieten_loggers()
-
-
-@contextlib.contextmanager
-def _loading_tf_agents() -> Iterator[None]:
-    import gym_notices.notices
-    import tensorflow as tf
-
-    if not tf.keras.Model.__module__.startswith("tf_keras"):
-        raise ImportError(f"tf_agents needs Keras 2, but tf.keras is Keras 3. {_IMPORT_FIRST}")
-    gym_notices.notices.notices.clear()  # Advice on upgrading gym, which only tf_agents imports.
-    with warnings.catch_warnings(action="ignore", category=SyntaxWarning):
-        yield
-
-
-@contextlib.contextmanager
-def _loading_mujoco() -> Iterator[None]:
-    if os.environ.get("MUJOCO_GL") == "egl" and not ctypes.util.find_library("EGL"):
-        raise ImportError(
-            "MuJoCo needs EGL to render without a display. On Debian or Ubuntu, run: "
-            "sudo apt-get update && sudo apt-get install -y libegl1 libgl1-mesa-dri libopengl0"
-        )
-    yield
-
-
-class _ImportHook:
-    """Wraps the first import of each large library, whoever makes it and whenever."""
-
-    WRAPPERS = {
-        "mujoco": _loading_mujoco,
-        "tensorflow": _loading_tensorflow,
-        "tf_agents": _loading_tf_agents,
-    }
-
-    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
-        if name not in self.WRAPPERS:
-            return None
-        spec: Any = PathFinder.find_spec(name, path)
-        if spec and spec.loader:
-            spec.loader.exec_module = self.WRAPPERS[name]()(spec.loader.exec_module)
-        elif name == "tf_agents":  # pip cannot resolve it on Python 3.12 and later.
-            raise ModuleNotFoundError(
-                "tf_agents is not installed. Run: pip install --no-deps tf-agents==0.19.0",
-                name=name,
-            )
-        return spec
+            yield
+        finally:
+            os.dup2(saved, 2)
+            os.close(saved)

@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -9,6 +11,7 @@ import futreg_keras as fk
 from futreg_keras import runtime
 
 REPO = Path(__file__).resolve().parents[1]
+USERS_OF_TF_AGENTS = ["agent"]
 SETTINGS = ("TF_", "KERAS_", "MUJOCO_", "PYOPENGL_", "LP_")
 
 # Mesa and TensorFlow each bring an LLVM, so both are made to compile something.
@@ -61,9 +64,17 @@ def test_an_unknown_name_is_an_attribute_error():
         _ = fk.read_runs
 
 
-def test_importing_us_first_works_and_prints_nothing():
+@pytest.mark.parametrize(
+    "first_use",
+    [
+        "import futreg_keras as fk; fk.Study",
+        "import futreg_keras.robot.agent",
+        "import ipykernel, futreg_keras, keras",  # as in a notebook
+    ],
+)
+def test_importing_us_first_works_and_prints_nothing(first_use):
     warn = "tf.get_logger().warning('retracing'); import absl.logging; absl.logging.warning('x')"
-    result = python("import futreg_keras", RENDER, COMPUTE, RENDER, warn, KERAS_BACKEND="jax")
+    result = python(first_use, RENDER, COMPUTE, RENDER, warn, KERAS_BACKEND="jax")
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
 
@@ -72,28 +83,28 @@ def test_importing_us_after_keras_and_mujoco_works():
     assert result.returncode == 0, result.stderr
 
 
-def test_importing_tf_agents_first_works_once_installed():
-    install = f"import site; site.addsitedir({str(REPO)!r})"  # Runs futreg_keras.pth.
-    untouched = "import os; assert 'TF_USE_LEGACY_KERAS' not in os.environ"
-    result = python(install, untouched, "import tf_agents, futreg_keras", COMPUTE)
+def test_importing_us_leaves_the_import_system_alone():
+    result = python(
+        "import sys; old = [*sys.meta_path]; import futreg_keras; assert old == sys.meta_path"
+    )
     assert result.returncode == 0, result.stderr
 
 
-def test_using_tf_keras_first_says_what_to_do():
-    result = python("import tensorflow as tf; tf.keras.Model", "import futreg_keras, tf_agents")
-    assert "Restart Python" in result.stderr.splitlines()[-1]
+def test_using_tf_keras_first_stops_only_tf_agents_and_says_what_to_do():
+    result = python(
+        "import tensorflow as tf; tf.keras.Model",
+        "import futreg_keras as fk; print(fk.Policy.__name__)",
+        "import futreg_keras.robot.agent",
+    )
+    assert result.stdout == "Policy\n" and "Restart Python" in result.stderr.splitlines()[-1]
 
 
-def test_a_missing_tf_agents_says_what_to_install():
-    result = python("import futreg_keras, sys", "sys.path.clear()", "import tf_agents")
+@pytest.mark.parametrize("module", USERS_OF_TF_AGENTS)
+def test_a_missing_tf_agents_says_what_to_install(module):
+    result = python(
+        "import sys; sys.modules['tf_agents'] = None", f"import futreg_keras.robot.{module}"
+    )
     assert "pip install --no-deps tf-agents" in result.stderr.splitlines()[-1]
-
-
-@headless_only
-def test_a_missing_egl_says_what_to_install():
-    absent = "import ctypes.util; ctypes.util.find_library = lambda name: None"
-    result = python(absent, "import futreg_keras, mujoco")
-    assert "apt-get install -y libegl1" in result.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize(
@@ -110,6 +121,7 @@ def test_a_missing_egl_says_what_to_install():
 def test_egl_is_chosen_only_on_headless_linux(platform, variables, expected):
     result = python(
         f"import ctypes.util, logging, os, pathlib, sys; sys.platform = {platform!r}",
+        "ctypes.util.find_library = str",
         "import futreg_keras; print(os.environ.get('MUJOCO_GL'))",
         **{"DISPLAY": "", "WAYLAND_DISPLAY": ""} | variables,
     )
@@ -121,6 +133,19 @@ def test_silencing_ends_even_after_an_error(capfd, monkeypatch):
     with pytest.raises(KeyError), runtime.silenced():
         os.write(2, b"noise")
         raise KeyError
+    os.write(2, b"heard")
+    assert capfd.readouterr().err == "heard"
+
+
+def test_silencing_on_two_threads_ends_too(capfd, monkeypatch):
+    monkeypatch.setenv("TF_CPP_MIN_LOG_LEVEL", "3")
+
+    def pause(seconds):
+        with runtime.silenced():
+            time.sleep(seconds)
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(pause, [0.05, 0.1]))
     os.write(2, b"heard")
     assert capfd.readouterr().err == "heard"
 

@@ -3,6 +3,8 @@
 import logging
 from pathlib import Path
 
+import futreg_keras.robot.prerequisites  # noqa: F401
+
 import tensorflow as tf
 from tf_agents.environments import py_environment
 from tf_agents.policies import policy_saver, py_policy, py_tf_eager_policy, tf_policy
