@@ -1,5 +1,6 @@
-"""A MuJoCo office, a scripted expert and the judge of trials."""
+"""MuJoCo rooms, a robot's senses, a scripted expert and the judge of trials."""
 
 from futreg_keras.sim.shapes import TARGETS
+from futreg_keras.sim.world import read_world
 
-__all__ = ["TARGETS"]
+__all__ = ["TARGETS", "read_world"]

@@ -1,42 +1,107 @@
-"""The simulator's slow products, kept for as long as its code and their settings stay the same."""
+"""Simulated data sets, each run recorded once and kept while its code and settings last."""
 
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import mujoco
 import pandas as pd
+from tqdm import tqdm
 
-from futreg_keras import poses
+from futreg_keras import body, poses
 from futreg_keras.data import images
-from futreg_keras.data.cache import cached
+from futreg_keras.data.cache import cached, digest
 from futreg_keras.data.dataset import Dataset
+from futreg_keras.data.run import Run
+from futreg_keras.data.stored import cached_run
 from futreg_keras.profiles import Profile
-from futreg_keras.sim import camera, decor, expert, protocols, recorder, scene, shapes, trials
+from futreg_keras.sim import (
+    camera,
+    decor,
+    expert,
+    protocols,
+    recorder,
+    scene,
+    senses,
+    shapes,
+    trials,
+)
+from futreg_keras.sim import world as worlds
+from futreg_keras.sim.world import AnyRobot, AnyWorld, as_world, simulated_robot
 
-_WORLD = (mujoco.__version__, camera, decor, expert, protocols, scene, shapes, images, poses)
+# All the code that decides what a robot meets and sees.
+SIMULATOR = (
+    mujoco.__version__,
+    *(body, poses, images, camera, decor, expert, protocols, scene, senses, shapes, worlds),
+)
+
+
+def simulated_dataset(
+    robot: AnyRobot,
+    world: AnyWorld = None,
+    exploration_runs: int = 9,
+    exploration_steps: int = 800,
+    demonstrations: int = 8,
+    size: int | str = 64,
+    seed: int = 0,
+) -> Dataset:
+    """Runs of `exploration_steps` frames at 10 Hz, and `demonstrations` runs to each target.
+
+    `size` is the side of each frame's central square, or "whole".
+    """
+    robot, room = simulated_robot(robot), as_world(world)
+    if size != "whole" and (isinstance(size, str) or size < 1):
+        raise ValueError(f'`size` must be a number of pixels or "whole". Received: {size!r}')
+    if min(exploration_runs, exploration_steps) < 1 or demonstrations < 0:
+        raise ValueError(
+            "A data set needs some exploration, and no amount may be negative. Received: "
+            f"{exploration_runs=}, {exploration_steps=}, {demonstrations=}"
+        )
+    # No run depends on which objects are targets, nor on where the world's folder is.
+    common = digest(SIMULATOR, recorder, robot, replace(room, targets=(), folder=None), size, seed)
+
+    def record(path: Callable[..., recorder.Drive], index: int, **which: Any) -> Run:
+        drive = partial(path, index=index, seed=seed, robot=robot, room=room, **which)
+        run = cached_run(
+            "simulated",
+            (common, index, which),
+            lambda: recorder.film(drive(), robot, size, f"run{index:02}"),
+        )
+        bar.update()
+        return run
+
+    total = exploration_runs + demonstrations * len(room.targets)
+    with tqdm(total=total, desc="Recording", unit="run", delay=2) as bar:
+        exploration = [
+            record(recorder.exploration_path, index, steps=exploration_steps)
+            for index in range(exploration_runs)
+        ]
+        demonstrated = {
+            name: [
+                record(recorder.demonstration_path, i, target=name) for i in range(demonstrations)
+            ]
+            for name in (room.targets if demonstrations else ())
+        }
+    return Dataset(exploration, demonstrated, robot=robot)
+
+
+def usual_dataset(robot: AnyRobot, world: AnyWorld = None, demonstrations: int = 8) -> Dataset:
+    """Twelve minutes of exploration and some demonstrations of each target, in whole frames."""
+    return simulated_dataset(robot, world, demonstrations=demonstrations, size="whole")
 
 
 def office_dataset(profile: Profile, size: int) -> Dataset:
     """The profile's amounts of simulated exploration and demonstrations."""
-    settings = (
-        profile.exploration_runs,
-        profile.exploration_steps,
-        profile.demonstrations,
-        size,
-        0,
-    )
-    folder = cached(
-        "office",
-        (settings, _WORLD, recorder),
-        lambda draft: recorder.record_dataset(*settings).save(draft / "dataset.npz"),
-    )
-    return Dataset.load(folder / "dataset.npz")
+    amounts = profile.exploration_runs, profile.exploration_steps, profile.demonstrations
+    return simulated_dataset(None, None, *amounts, size)
 
 
 def judged(play: trials.Player, identity: Any, **settings: Any) -> pd.DataFrame:
     """`judge(play, **settings)`, where `identity` holds all that decides how `play` plays."""
     folder = cached(
         "trials",
-        (identity, settings, _WORLD, trials),
+        (identity, settings, SIMULATOR, trials),
         lambda draft: trials.judge(play, **settings).to_csv(draft / "trials.csv", index=False),
     )
     return pd.read_csv(folder / "trials.csv")

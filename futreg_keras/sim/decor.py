@@ -2,6 +2,7 @@
 
 import colorsys
 import io
+from pathlib import Path
 
 import mujoco
 import numpy as np
@@ -9,15 +10,18 @@ from PIL import Image
 from scipy.ndimage import gaussian_filter
 
 from futreg_keras.sim.scene import Room
-from futreg_keras.sim.shapes import TARGETS, geom, geoms
+from futreg_keras.sim.shapes import TARGET_RADIUS, geom, geoms
 
-MAX_BOXES = 4
-FIELD_OF_VIEW = 90.0
-CAMERA_HEIGHT = 0.4
-CAMERA_PITCH = 12.0
+MAX_OBSTACLES = 4
 
 _SIDE = 128
 _WALL_HEIGHT = 2.6
+_PLAIN_OBSTACLE = {
+    "type": mujoco.mjtGeom.mjGEOM_CYLINDER,
+    "size": (TARGET_RADIUS, 0.13, 0),
+    "pos": (0, 0, 0.13),
+    "rgba": (0.76, 0.6, 0.4, 1),
+}
 _OFFICE_COLOURS = {
     "floor": (0.7, 0.66, 0.6),
     "wall": (0.9, 0.89, 0.84),
@@ -129,8 +133,13 @@ def _lights(style: int, rng: np.random.Generator) -> str:
     return "".join(lights)
 
 
-def build_model(room: Room) -> mujoco.MjModel:
-    """The room, with every target, `MAX_BOXES` boxes and the robot's camera free to be moved."""
+def _loose(room: Room) -> list[tuple[str, str]]:
+    """The name and the kind of each body that a scene can place."""
+    copies = dict.fromkeys(room.objects, 1) | {room.obstacle: MAX_OBSTACLES}
+    return [(f"{kind}/{copy}", kind) for kind, count in copies.items() for copy in range(count)]
+
+
+def _furnished(room: Room) -> mujoco.MjSpec:
     rng = np.random.default_rng(room.style)
     textures = _textures(room.style)
     assets = "".join(
@@ -146,26 +155,51 @@ def build_model(room: Room) -> mujoco.MjModel:
         f'<body pos="{x} {y} 0" euler="0 0 {np.degrees(yaw)}">{geoms(kind)}</body>'
         for kind, x, y, yaw in room.furniture
     )
-    loose = {name: name for name in TARGETS} | {f"box{i}": "box" for i in range(MAX_BOXES)}
-    movable = "".join(f'<body name="{n}" mocap="true">{geoms(k)}</body>' for n, k in loose.items())
-    pitch = np.radians(CAMERA_PITCH)
+    loose = "".join(f'<body name="{n}" mocap="true">{geoms(k)}</body>' for n, k in _loose(room))
     xml = f"""<mujoco>
-      <statistic extent="1"/>
       <visual>
-        <headlight active="0"/><map znear=".03" zfar="30"/>
-        <global offwidth="1024" offheight="1024"/>
-        <quality offsamples="0" shadowsize="0" numslices="14" numstacks="8" numquads="1"/>
+        <headlight active="0"/><map zfar="30"/><quality numslices="14" numstacks="8" numquads="1"/>
       </visual>
       <default><geom contype="0" conaffinity="0"/></default>
       <asset>{assets}<mesh name="cone" vertex="{cone}"/></asset>
       <worldbody>
-        {_lights(room.style, rng)}{_walls(room, rng)}{furniture}{movable}
+        {_lights(room.style, rng)}{_walls(room, rng)}{furniture}{loose}
         {geom("plane", (4, 4, 8), (0, 0, 0), "floor")}
         {geom("plane", (4, 4, 8), (0, 0, _WALL_HEIGHT), "1 1 1 1", (180, 0, 0))}
-        <body name="robot" mocap="true">
-          <camera name="eye" pos="0 0 {CAMERA_HEIGHT}" fovy="{FIELD_OF_VIEW}"
-                  xyaxes="0 -1 0 {np.sin(pitch)} 0 {np.cos(pitch)}"/>
-        </body>
       </worldbody>
     </mujoco>"""
-    return mujoco.MjModel.from_xml_string(xml, {f"{n}.png": _png(t) for n, t in textures.items()})
+    return mujoco.MjSpec.from_string(xml, assets={f"{n}.png": _png(t) for n, t in textures.items()})
+
+
+def _scanned(room: Room, folder: Path) -> mujoco.MjSpec:
+    spec = mujoco.MjSpec.from_file(str(folder / "scene.xml"))
+    spec.visual.map.zfar = 4 * max(room.half_size)
+    looks: dict[str, dict] = {room.obstacle: _PLAIN_OBSTACLE}
+    for kind in (*room.objects, room.obstacle):
+        name, mesh = f"objects/{kind}", folder / "objects" / f"{kind}.obj"
+        if mesh.exists():
+            spec.add_mesh(
+                name=name, file=str(mesh), inertia=mujoco.mjtMeshInertia.mjMESH_INERTIA_SHELL
+            )
+            material = spec.add_material(name=name, specular=0)
+            looks[kind] = {"type": mujoco.mjtGeom.mjGEOM_MESH, "meshname": name, "material": name}
+            if (image := mesh.with_suffix(".png")).exists():
+                spec.add_texture(name=name, file=str(image), type=mujoco.mjtTexture.mjTEXTURE_2D)
+                material.textures[mujoco.mjtTextureRole.mjTEXROLE_RGB] = name
+    for name, kind in _loose(room):
+        body = spec.worldbody.add_body(name=name, mocap=True)
+        body.add_geom(contype=0, conaffinity=0, **looks[kind])
+    return spec
+
+
+def build_model(room: Room) -> mujoco.MjModel:
+    """The room, with its objects, `MAX_OBSTACLES` obstacles and a camera, all free to be moved."""
+    try:
+        spec = _scanned(room, room.folder) if room.folder else _furnished(room)
+        spec.worldbody.add_camera(name="robot/eye")
+        spec.stat.extent, spec.visual.map.znear = 1, 0.03
+        spec.visual.quality.offsamples = spec.visual.quality.shadowsize = 0
+        spec.visual.global_.offwidth = spec.visual.global_.offheight = 1024
+        return spec.compile()
+    except ValueError as error:
+        raise ValueError(f"MuJoCo cannot load the world in {room.folder}: {error}") from error

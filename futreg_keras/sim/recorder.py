@@ -1,87 +1,135 @@
-"""The simulated data set: the scripted expert drives with a person's imprecision, at 10 Hz."""
+"""Simulated runs: the scripted expert drives with a person's imprecision, at 10 Hz."""
 
 from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
-from tqdm import tqdm
 
-from futreg_keras.data.dataset import Dataset
+from futreg_keras.body import IDEAL, Robot
 from futreg_keras.data.images import crop_resize
 from futreg_keras.data.run import Run
 from futreg_keras.poses import arc, compose
-from futreg_keras.sim.camera import render
-from futreg_keras.sim.decor import MAX_BOXES
-from futreg_keras.sim.expert import STAND_OFF, Route
-from futreg_keras.sim.protocols import Protocol, lay_out
-from futreg_keras.sim.scene import OFFICE, ROBOT_RADIUS, Scene, Thing
-from futreg_keras.sim.shapes import TARGETS
+from futreg_keras.sim.decor import MAX_OBSTACLES
+from futreg_keras.sim.expert import Route
+from futreg_keras.sim.protocols import Protocol, lay_out, standing_room
+from futreg_keras.sim.scene import OFFICE, Room, Scene, Thing
+from futreg_keras.sim.senses import SPEED, TURN_RATE, Senses
+from futreg_keras.sim.shapes import TARGET_RADIUS
+from futreg_keras.sim.world import measure
 
-_RATE = 10.0
-_SPEED, _TURN_RATE = 0.29, np.radians(30)
+RATE = 10
+_MAX_FRAMES = 600  # to one goal
+_KEY_FRAMES = 3  # for which a key is held
+_STOPS_EARLY, _STOPS_LATE = 0.08, 0.06  # metres, with keys
+_FACING = 0.1  # radians
+_SAFETY_GAP = 0.04
 # Sets the recordings' random streams apart from those of every trial.
 _STREAM = 2018
 
+Drive = tuple[Scene, list[np.ndarray]]
 
-def _drive(
+
+def _steer(
     route: Route, pose: np.ndarray, rng: np.random.Generator, wobble: float
 ) -> Iterator[np.ndarray]:
     """Poses along a route, with a wandering error of `wobble` radians in the heading."""
-    pace, stop = rng.uniform(0.85, 1.15), STAND_OFF + rng.uniform(-0.02, 0.02)
-    error = rng.normal(0, wobble)
-    for _ in range(600):
+    pace, stop = rng.uniform(0.85, 1.15), route.robot.stop_distance + rng.uniform(-0.02, 0.02)
+    radius, error = measure(route.robot, "radius"), rng.normal(0, wobble)
+    for _ in range(_MAX_FRAMES):
         remaining = route.remaining(pose) - stop
         clearance = float(route.scene.clearance(pose[:2]))
         error = 0.96 * error + 0.28 * rng.normal(0, wobble)
-        care = np.clip(min(remaining, 5 * (clearance - 0.25)), 0, 1)
+        care = np.clip(min(remaining, 5 * (clearance - (radius + 0.1))), 0, 1)
         bearing = route.bearing(pose) + care * error
-        if remaining < 0.01 and abs(bearing) < 0.1:
+        if remaining < 0.01 and abs(bearing) < _FACING:
             return
         aligned = np.clip((0.8 - abs(bearing)) / 0.5, 0, 1)
-        speed = pace * _SPEED * aligned * np.clip(4 * remaining + 0.2, 0, 1)
-        turn = np.clip(2 * bearing, -_TURN_RATE, _TURN_RATE)
-        moved = compose(pose, arc(speed / _RATE, turn / _RATE))
-        if route.scene.clearance(moved[:2]) < min(ROBOT_RADIUS + 0.04, clearance):
+        speed = pace * SPEED * aligned * np.clip(4 * remaining + 0.2, 0, 1)
+        turn = np.clip(2 * bearing, -TURN_RATE, TURN_RATE)
+        moved = compose(pose, arc(speed / RATE, turn / RATE))
+        if route.scene.clearance(moved[:2]) < min(radius + _SAFETY_GAP, clearance):
             moved[:2] = pose[:2]
         yield (pose := moved)
 
 
-def _film(scene: Scene, poses: list[np.ndarray], size: int, name: str) -> Run:
-    frames = np.stack([crop_resize(render(scene, pose), size) for pose in poses])
-    return Run(frames, np.array(poses), np.arange(len(poses)) / _RATE, name)
+def _press_keys(
+    route: Route, pose: np.ndarray, rng: np.random.Generator, wobble: float
+) -> Iterator[np.ndarray]:
+    """As `_steer`, at full speed or none. It ends when no key would help."""
+    seconds = np.arange(1, _KEY_FRAMES + 1) / RATE
+    radius, error = measure(route.robot, "radius"), rng.normal(0, wobble)
+    stop = route.robot.stop_distance + rng.uniform(-_STOPS_LATE, _STOPS_EARLY - SPEED * seconds[-1])
+    stop = max(stop, radius + TARGET_RADIUS + 0.01)
+    for _ in range(_MAX_FRAMES // _KEY_FRAMES):
+        clearance = float(route.scene.clearance(pose[:2]))
+        error = 0.88 * error + 0.47 * rng.normal(0, wobble)
+        care = np.clip(
+            min(route.remaining(pose) - stop - 0.1, 5 * (clearance - radius - 0.1)), 0, 1
+        )
+        bearing = route.bearing(pose) + care * error
+        turns = np.sign(bearing) * (abs(bearing) > _FACING) * TURN_RATE * seconds
+        held = compose(pose, arc(SPEED * seconds, turns))
+        is_safe = route.scene.clearance(held[:, :2]).min() >= min(radius + _SAFETY_GAP, clearance)
+        if abs(bearing) > 0.45 or not is_safe or route.remaining(held[-1]) < stop:
+            if not turns.any():
+                return
+            held = compose(pose, arc(0, turns))
+        yield from held
+        pose = held[-1]
 
 
-def demonstration_path(target: str, index: int, seed: int) -> tuple[Scene, list[np.ndarray]]:
-    """The scene and the poses of one demonstration; every third goes round a loose box."""
-    rng = np.random.default_rng([seed, _STREAM, TARGETS.index(target), index])
-    trial = lay_out(OFFICE, Protocol(0, np.radians(90), box=index % 3 == 2), target, rng)
-    route = Route(trial.scene.without(target), trial.scene.find(target).position)
-    return trial.scene, [trial.start, *_drive(route, trial.start, rng, np.radians(14))]
+def _pause(robot: Robot, rng: np.random.Generator) -> int:
+    """How many frames a driver with keys stands still at one end of a run."""
+    return int(rng.integers(RATE + 1)) if robot.faults else 0
 
 
-def exploration_path(index: int, steps: int, seed: int) -> tuple[Scene, list[np.ndarray]]:
-    """A wander between random places, among three targets and some loose boxes."""
-    rng = np.random.default_rng([seed, _STREAM, len(TARGETS), index])
-    scene = Scene(OFFICE)
-    for kind in [TARGETS[(3 * index + i) % len(TARGETS)] for i in range(3)] + ["box"] * MAX_BOXES:
-        x, y = scene.free_point(rng, 0.9)
-        scene = scene.adding(Thing(kind, x, y, rng.uniform(-np.pi, np.pi)))
-    poses = [np.append(scene.free_point(rng, 0.4), rng.uniform(-np.pi, np.pi))]
+def demonstration_path(
+    target: str, index: int, seed: int, robot: Robot = IDEAL, room: Room = OFFICE
+) -> Drive:
+    """The scene and the true poses of one demonstration; every third goes round an obstacle."""
+    rng = np.random.default_rng([seed, _STREAM, room.objects.index(target), index])
+    rules = Protocol(0, np.radians(90), obstacle=index % 3 == 2)
+    drive = _press_keys if robot.faults else _steer
+    for _ in range(20):
+        trial = lay_out(replace(room, targets=room.objects), rules, target, rng, robot)
+        route = Route(trial.scene.without(target), trial.scene.find(target).position, robot)
+        poses = [trial.start] * (1 + _pause(robot, rng))
+        poses += drive(route, trial.start, rng, np.radians(14))
+        if route.remaining(poses[-1]) <= robot.stop_distance + _STOPS_EARLY:
+            return trial.scene, poses + poses[-1:] * _pause(robot, rng)
+    raise ValueError(f"The scripted driver cannot reach {target!r}: the room is too tight.")
+
+
+def exploration_path(
+    index: int, steps: int, seed: int, robot: Robot = IDEAL, room: Room = OFFICE
+) -> Drive:
+    """A wander between random places, among three objects and some loose obstacles."""
+    rng = np.random.default_rng([seed, _STREAM, len(room.objects), index])
+    scene = Scene(replace(room, targets=room.objects))
+    objects = dict.fromkeys(room.objects[(3 * index + i) % len(room.objects)] for i in range(3))
+    for kind in [*objects] + [room.obstacle] * MAX_OBSTACLES:
+        with suppress(ValueError):  # a small room holds fewer
+            x, y = scene.free_point(rng, 0.9)
+            scene = scene.adding(Thing(kind, x, y, rng.uniform(-np.pi, np.pi)))
+    start = np.append(scene.free_point(rng, standing_room(robot)), rng.uniform(-np.pi, np.pi))
+    poses, last = [start] * (1 + _pause(robot, rng)), max(steps - 1 - _pause(robot, rng), 0)
+    drive = _press_keys if robot.faults else _steer
     while len(poses) < steps:
-        poses += _drive(Route(scene, scene.free_point(rng, 0.2)), poses[-1], rng, np.radians(20))
-    return scene, poses[:steps]
+        route = Route(scene, scene.free_point(rng, 0.2), robot)
+        poses += list(drive(route, poses[-1], rng, np.radians(20))) or poses[-1:] * robot.faults
+    return scene, [poses[min(step, last)] for step in range(steps)]
 
 
-def record_dataset(runs: int, steps: int, demonstrations: int, size: int, seed: int) -> Dataset:
-    """`runs` explorations of `steps` frames, and `demonstrations` runs to each target."""
-    dataset = Dataset([], {target: [] for target in TARGETS})
-    with tqdm(total=runs + demonstrations * len(TARGETS), desc="Recording", unit="run") as bar:
-        for index in range(runs):
-            path = exploration_path(index, steps, seed)
-            dataset.exploration.append(_film(*path, size, f"run{index:02}"))
-            bar.update()
-        for target in TARGETS:
-            for index in range(demonstrations):
-                path = demonstration_path(target, index, seed)
-                dataset.expert[target].append(_film(*path, size, f"run{index:02}"))
-                bar.update()
-    return dataset
+def film(drive: Drive, robot: Robot, size: int | str, name: str) -> Run:
+    """What the robot records of a drive: whole frames, or central squares of `size` pixels."""
+    scene, poses = drive[0], np.array(drive[1])
+    times = np.arange(len(poses)) / RATE
+    # The start is a random draw of this run's own, so it can seed the faults.
+    senses = Senses(scene, robot, np.random.default_rng(poses[0].view(np.uint32)))
+    frames = []
+    for step in range(len(poses)):
+        since = slice(max(step - 1, 0), step + 1)
+        frame = senses.frame(poses[since], times[since])
+        frames.append(frame if isinstance(size, str) else crop_resize(frame, size))
+    return Run(np.stack(frames), senses.odometry(poses), times, name)

@@ -1,16 +1,14 @@
 """Floor plans: where things stand, and how far a point is from the nearest of them."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from futreg_keras.poses import relative
 from futreg_keras.sim.shapes import FOOTPRINTS, TARGET_RADIUS, TARGETS
-
-ROBOT_RADIUS = 0.15
 
 
 class Thing(NamedTuple):
@@ -25,26 +23,43 @@ class Thing(NamedTuple):
     def position(self) -> np.ndarray:
         return np.array([self.x, self.y])
 
-    def distance(self, points: np.ndarray) -> np.ndarray:
-        """Metres from each of the points [..., 2] to this thing's edge."""
-        if self.kind in TARGETS:
-            return np.linalg.norm(points - self.position, axis=-1) - TARGET_RADIUS
-        local = relative(self[1:], np.insert(points, 2, 0, axis=-1))[..., :2]
-        return np.linalg.norm(np.maximum(np.abs(local) - FOOTPRINTS[self.kind], 0), axis=-1)
-
 
 @dataclass(frozen=True)
 class Room:
-    """Walls centred on the origin, and furniture. `style` seeds the colours and the lights."""
+    """A rectangle of walls, and furniture. `style` seeds the colours and the lights.
+
+    A room read from a `folder` has `walls` (x0, y0, x1, y1) inside that rectangle. Its recordings
+    show all its `objects`; only `targets` are demonstrated, and only they stand in trials.
+    """
 
     half_size: tuple[float, float]
     furniture: tuple[Thing, ...]
     style: int = 0
+    centre: tuple[float, float] = (0.0, 0.0)
+    walls: tuple[tuple[float, ...], ...] = ()
+    objects: tuple[str, ...] = TARGETS
+    targets: tuple[str, ...] = TARGETS
+    obstacle: str = "box"
+    folder: Path | None = None
+    contents: str = ""  # a hash of the folder's files
+
+    def distance_to_walls(self, points: np.ndarray) -> np.ndarray:
+        """Metres from each of the points [..., 2] to the nearest wall; negative outside."""
+        if not self.walls:
+            return (self.half_size - np.abs(points - self.centre)).min(axis=-1)
+        x0, y0, x1, y1 = np.transpose(self.walls)
+        x, y, dx, dy = points[..., :1] - x0, points[..., 1:] - y0, x1 - x0, y1 - y0
+        along = np.clip((x * dx + y * dy) / (dx**2 + dy**2), 0, 1)
+        distance = np.hypot(x - along * dx, y - along * dy).min(axis=-1)
+        # From inside, a ray along +x crosses an odd number of walls.
+        spans = (points[..., 1:] < y0) != (points[..., 1:] < y1)
+        crossings = (spans & ((y * dx - x * dy) * dy > 0)).sum(axis=-1)
+        return np.where(crossings % 2, distance, -distance)
 
 
 @dataclass(frozen=True)
 class Scene:
-    """A room with targets and loose boxes in it."""
+    """A room with targets and loose obstacles in it."""
 
     room: Room
     things: tuple[Thing, ...] = ()
@@ -58,19 +73,37 @@ class Scene:
     def find(self, kind: str) -> Thing:
         return next(thing for thing in self.things if thing.kind == kind)
 
+    @cached_property
+    def _footprints(self) -> np.ndarray:
+        """Each thing as a rectangle with a rim, so that a disc is a point with a rim."""
+        rows = [
+            (x, y, 1, 0, 0, 0, TARGET_RADIUS)
+            if self.room.folder or kind in TARGETS
+            else (x, y, np.cos(yaw), np.sin(yaw), *FOOTPRINTS[kind], 0)
+            for kind, x, y, yaw in (*self.room.furniture, *self.things)
+        ]
+        return np.reshape(rows, (-1, 7)).T
+
+    def distance_to_things(self, points: np.ndarray) -> np.ndarray:
+        """Metres from each of the points [..., 2] to the nearest thing's edge."""
+        x, y, cos, sin, depth, width, rim = self._footprints
+        dx, dy = points[..., :1] - x, points[..., 1:] - y
+        ahead = np.maximum(np.abs(cos * dx + sin * dy) - depth, 0)
+        beside = np.maximum(np.abs(cos * dy - sin * dx) - width, 0)
+        return (np.sqrt(ahead**2 + beside**2) - rim).min(axis=-1, initial=np.inf)
+
     def clearance(self, points: ArrayLike) -> np.ndarray:
         """Metres from each of the points [..., 2] to the nearest wall or thing."""
         points = np.asarray(points, float)
-        walls = (self.room.half_size - np.abs(points)).min(axis=-1)
-        things = (*self.room.furniture, *self.things)
-        return np.min([walls, *(thing.distance(points) for thing in things)], axis=0)
+        return np.minimum(self.room.distance_to_walls(points), self.distance_to_things(points))
 
     def free_point(self, rng: np.random.Generator, margin: float) -> np.ndarray:
         """A uniform point of the floor, at least `margin` from everything."""
-        while True:
-            points = rng.uniform(-1, 1, (16, 2)) * self.room.half_size
+        for _ in range(200):
+            points = rng.uniform(-1, 1, (16, 2)) * self.room.half_size + self.room.centre
             if len(free := points[self.clearance(points) >= margin]):
                 return free[0]
+        raise ValueError(f"The room is too small: no place in it is {margin:.2f} m from all else.")
 
 
 _NORTH, _WEST, _SOUTH = np.pi / 2, np.pi, -np.pi / 2
@@ -94,7 +127,6 @@ OFFICE = Room(
 )
 
 
-@cache
 def new_room(style: int) -> Room:
     """A room with its own size, layout, colours and lights. Style 0 is the office's."""
     rng = np.random.default_rng(style)
@@ -108,7 +140,7 @@ def new_room(style: int) -> Room:
             inward = np.array([np.cos(yaw), np.sin(yaw)])
             along = inward[::-1] * rng.uniform(-1, 1) * (half[1 - axis] - width)
             centre = along - inward * (half[axis] - depth)
-            if all(other.distance(centre) > width + 0.1 for other in furniture):
+            if Scene(Room(half, tuple(furniture))).distance_to_things(centre) > width + 0.1:
                 furniture.append(Thing(kind, centre[0], centre[1], yaw))
                 break
     for _ in range(3):

@@ -1,4 +1,4 @@
-"""The judge: runs a policy's steps, and says whether a trial succeeded."""
+"""The judge: runs a policy's steps, and says how a trial ended."""
 
 from collections.abc import Callable, Sequence
 from typing import Protocol
@@ -8,15 +8,28 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
-from futreg_keras.poses import compose, limit, turn_drive_turn
-from futreg_keras.sim.camera import is_visible, render
+from futreg_keras.poses import compose, turn_drive_turn
+from futreg_keras.sim.camera import is_visible
 from futreg_keras.sim.expert import Route
 from futreg_keras.sim.protocols import Trial, draw_trial
-from futreg_keras.sim.scene import ROBOT_RADIUS
-from futreg_keras.sim.shapes import TARGETS
+from futreg_keras.sim.senses import SPEED, TURN_RATE, Senses
+from futreg_keras.sim.world import (
+    AnyRobot,
+    AnyWorld,
+    as_world,
+    measure,
+    robot_label,
+    simulated_robot,
+    world_label,
+)
 
-SUCCESS_DISTANCE = 0.5
 MOTION_NOISE = 0.05
+OUTCOMES = ENDED_WELL, COLLIDED, FALSE_ARRIVAL, OUT_OF_STEPS = (
+    "ended well",
+    "collided",
+    "false arrival",
+    "out of steps",
+)
 
 
 class Actor(Protocol):
@@ -25,37 +38,67 @@ class Actor(Protocol):
 
 
 class Episode:
-    """One trial in progress. `path` holds the pose at the start and after each step."""
+    """One trial in progress. `path` holds the true pose at the start and after each step."""
 
     def __init__(self, trial: Trial, self_stop: bool = False) -> None:
-        self.trial, self.self_stop = trial, self_stop
+        self.trial, self.self_stop = trial, self_stop or trial.own_stop
         self.pose = trial.start.copy()
         self.path = [self.pose]
-        self.steps, self.success, self.collided, self.done = 0, False, False, False
-        self._goal = trial.scene.find(trial.target).position
+        self.steps = 0
+        self.outcome: str | None = None
+        self._goal = np.full(2, np.nan) if trial.goal is None else trial.goal
         self._rng = np.random.default_rng(trial.seed)
+        self._senses = Senses(trial.scene, trial.robot, self._rng.spawn(1)[0])
+        self._motion = self.pose[None], np.zeros(1)  # the last move's poses and times
+
+    @property
+    def done(self) -> bool:
+        return self.outcome is not None
+
+    @property
+    def success(self) -> bool:
+        return self.outcome == ENDED_WELL
+
+    @property
+    def collided(self) -> bool:
+        return self.outcome == COLLIDED
 
     @property
     def distance(self) -> float:
+        """Metres to the target; NaN if it is absent."""
         return float(np.linalg.norm(self._goal - self.pose[:2]))
 
     def observe(self) -> np.ndarray:
-        return render(self.trial.scene, self.pose)
+        return self._senses.frame(*self._motion)
 
     def _arrived(self) -> bool:
-        near = self.distance <= SUCCESS_DISTANCE
-        return near and is_visible(self.trial.scene, self.pose, self.trial.target)
+        trial = self.trial
+        near = self.distance <= trial.success_distance
+        return near and is_visible(trial.scene, self.pose, trial.target, trial.robot)
 
     def move_to(self, poses: ArrayLike) -> bool:
         """Pass through one pose, or several close together; returns whether the trial is over."""
         poses = np.atleast_2d(np.asarray(poses, float))
-        for pose, clearance in zip(poses, self.trial.scene.clearance(poses[:, :2]), strict=True):
+        touching = self.trial.scene.clearance(poses[:, :2]) < measure(self.trial.robot, "radius")
+        passed = [self.pose]
+        for pose, touches in zip(poses, touching, strict=True):
             if self.done:
                 break
-            self.pose, self.collided = pose, bool(clearance < ROBOT_RADIUS)
-            self.success = not (self.collided or self.self_stop) and self._arrived()
-            self.done = self.collided or self.success
+            self.pose = pose
+            passed.append(pose)
+            if touches:
+                self.outcome = COLLIDED
+            elif not self.self_stop and self._arrived():
+                self.outcome = ENDED_WELL
+        dx, dy, turn = np.diff(np.unwrap(passed, axis=0), axis=0, prepend=[passed[0]]).T
+        seconds = np.maximum(np.hypot(dx, dy) / SPEED, np.abs(turn) / TURN_RATE)
+        self._motion = np.array(passed), seconds.cumsum()
         return self.done
+
+    def _count_step(self) -> None:
+        if self.done:
+            raise ValueError("This trial is over.")
+        self.steps += 1
 
     def step(self, action: ArrayLike) -> None:
         """Run an action as turn, drive, turn, judged every centimetre and every three degrees."""
@@ -64,13 +107,11 @@ class Episode:
             raise ValueError(
                 f"An action is three finite numbers (dx, dy, dyaw). Received: {action}"
             )
-        if self.done:
-            raise ValueError("This trial is over.")
-        self.steps += 1
+        self._count_step()
         if self.self_stop and not action.any():
-            self.success, self.done = self._arrived(), True
-        noisy = limit(action) * (1 + self._rng.normal(0, MOTION_NOISE, 3))
-        first, distance, last = turn_drive_turn(noisy)
+            self.outcome = ENDED_WELL if self._arrived() else FALSE_ARRIVAL
+        noisy = self.trial.robot.limit(action) * (1 + self._rng.normal(0, MOTION_NOISE, 3))
+        first, distance, last = turn_drive_turn(self._senses.true_motion(noisy))
         pose, way = self.pose, []
         for leg in np.array([(0, 0, first), (distance, 0, 0), (0, 0, last)]):
             count = int(abs(leg[0]) / 0.01 + abs(leg[2]) / np.radians(3)) + 1
@@ -78,7 +119,15 @@ class Episode:
             pose = way[-1][-1]
         self.move_to(np.concatenate(way))
         self.path.append(self.pose)
-        self.done = self.done or self.steps >= self.trial.max_steps
+        if not self.done and self.steps >= self.trial.max_steps:
+            self.outcome = OUT_OF_STEPS
+
+    def give_up(self, status: str = "not_found") -> None:
+        """End the trial here, in place of a step. That is right only if the target is absent."""
+        self._count_step()
+        self.path.append(self.pose)
+        is_right = status == "not_found" and self.trial.goal is None
+        self.outcome = ENDED_WELL if is_right else OUT_OF_STEPS
 
 
 Player = Callable[[Episode], None]
@@ -91,15 +140,21 @@ def as_player(policy: Actor, wrong_name: bool = False) -> Player:
         name = episode.trial.other_targets[0] if wrong_name else episode.trial.target
         policy.reset()
         while not episode.done:
-            episode.step(policy.act(episode.observe(), name))
+            action = policy.act(episode.observe(), name)
+            if (status := getattr(policy, "status", "")) in ("not_found", "blind"):
+                episode.give_up(status)
+            else:
+                episode.step(action)
 
     return play
 
 
 def scripted_expert(episode: Episode) -> None:
-    """Plays an episode from the simulator's state."""
-    scene, target = episode.trial.scene, episode.trial.target
-    route = Route(scene.without(target), scene.find(target).position)
+    """Plays an episode from the simulator's state, which also tells it if the target is absent."""
+    trial = episode.trial
+    if trial.goal is None:
+        return episode.give_up()
+    route = Route(trial.scene.without(trial.target), trial.goal, trial.robot)
     while not episode.done:
         episode.step(route.step(episode.pose))
 
@@ -111,21 +166,39 @@ def judge(
     seed: int = 0,
     targets: Sequence[str] | None = None,
     self_stop: bool = False,
+    robot: AnyRobot = None,
+    world: AnyWorld = None,
 ) -> pd.DataFrame:
     """`run_trials` for anything that plays an episode, such as the scripted expert."""
-    names = TARGETS if targets is None else [targets] if isinstance(targets, str) else list(targets)
-    if not isinstance(trials, int | np.integer) or trials < 1 or not names:
+    robot, room = simulated_robot(robot), as_world(world)
+    names = room.targets if targets is None else [targets] if isinstance(targets, str) else targets
+    if not isinstance(trials, int | np.integer) or trials < 1 or not len(names):
         raise ValueError(f"Need a trial and a target. Received: trials={trials!r}, {targets=}")
-    rows = {}
-    # Trial by trial, so that each new room is built once.
-    order = [(position, index) for index in range(trials) for position in range(len(names))]
-    for position, index in tqdm(order, desc=f"Trials ({protocol})", leave=False, delay=1):
-        run = Episode(draw_trial(protocol, names[position], index, seed), self_stop)
-        play(run)
-        outcome = (run.success, run.steps, run.collided, round(run.distance, 3))
-        rows[position, index] = (names[position], index, *outcome)
-    columns = ["target", "trial", "success", "steps", "collided", "distance"]
-    return pd.DataFrame([rows[key] for key in sorted(rows)], columns=columns)
+    # All are drawn first, so that a wrong name or a cramped room is reported at once.
+    drawn = [
+        (index, draw_trial(protocol, name, index, seed, robot, room))
+        for name in names
+        for index in range(trials)
+    ]
+    rows = []
+    for index, trial in tqdm(drawn, desc=f"Trials ({protocol})", leave=False, delay=1):
+        play(episode := Episode(trial, self_stop))
+        rows.append(
+            {
+                "target": trial.target,
+                "trial": index,
+                "success": episode.success,
+                "steps": episode.steps,
+                "collided": episode.collided,
+                "distance": round(episode.distance, 3),
+                "outcome": episode.outcome or OUT_OF_STEPS,
+                "trial_seed": seed,
+                "robot": robot_label(robot),
+                "world": world_label(room),
+                "room": trial.scene.room.style,
+            }
+        )
+    return pd.DataFrame(rows)
 
 
 def run_trials(
@@ -135,16 +208,27 @@ def run_trials(
     seed: int = 0,
     targets: Sequence[str] | None = None,
     self_stop: bool = False,
+    robot: AnyRobot = None,
+    world: AnyWorld = None,
 ) -> pd.DataFrame:
     """Simulated trials of any object with `reset()` and `act(frame, target)`.
 
     Args:
-        protocol: "paper", "search", "clutter" or "new_room".
+        protocol: "paper", "search", "clutter", "new_room", "open", "blocked", "hidden" or "absent".
         trials: how many for each target. The same seed gives every policy the same trials.
-        targets: names; `None` means all seven.
+        targets: names; by default the office's seven, or in another world the policy's own.
         self_stop: only the zero action ends a trial well, and only where the robot has arrived.
+            The last four protocols always ask for this.
+        robot: a `Robot` or a preset's name; by default the policy's own, or else "ideal".
+        world: a world's folder, or what `read_world` returns; by default the office.
 
     Returns:
-        A row for each trial: target, trial, success, steps, collided, distance (m, at the end).
+        A row for each trial: target, trial, success, steps, collided, distance (m, at the end),
+        outcome, trial_seed, robot, world and room.
     """
-    return judge(as_player(policy), protocol, trials, seed, targets, self_stop)
+    room = as_world(world)
+    if robot is None:
+        robot = getattr(policy, "robot", None)
+    if targets is None and room.folder:
+        targets = getattr(policy, "targets", None)
+    return judge(as_player(policy), protocol, trials, seed, targets, self_stop, robot, room)

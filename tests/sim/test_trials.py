@@ -8,7 +8,7 @@ from futreg_keras.sim import TARGETS
 from futreg_keras.sim.camera import is_visible
 from futreg_keras.sim.protocols import PROTOCOLS, Trial, draw_trial
 from futreg_keras.sim.recorder import demonstration_path, exploration_path
-from futreg_keras.sim.scene import OFFICE, ROBOT_RADIUS, Room, Scene, Thing
+from futreg_keras.sim.scene import OFFICE, Room, Scene, Thing
 from futreg_keras.sim.trials import Episode, as_player, judge, scripted_expert
 
 
@@ -29,7 +29,7 @@ def episode(*things, heading=0.0, self_stop=False):
     return Episode(Trial(scene, np.array([0, 0, heading]), "ball", 19, 0), self_stop)
 
 
-@pytest.mark.parametrize("protocol", PROTOCOLS)
+@pytest.mark.parametrize("protocol", ["paper", "search", "clutter", "new_room"])
 def test_every_trial_follows_its_protocol(protocol):
     bearings = []
     for index in range(28):
@@ -41,7 +41,8 @@ def test_every_trial_follows_its_protocol(protocol):
         assert 2 <= np.hypot(x, y) <= 4
         assert trial.scene.without(trial.target).without("box").clearance(line).min() > 0
         assert len(trial.other_targets) == 2
-        assert all(trial.scene.find(k).distance(line).min() > 0.3 for k in trial.other_targets)
+        others = tuple(map(trial.scene.find, trial.other_targets))
+        assert Scene(Room((9, 9), ()), others).distance_to_things(line).min() > 0.3
         assert (trial.scene.room != OFFICE) == (protocol == "new_room")
         if protocol == "clutter":
             gaps = np.linalg.norm(line - trial.scene.find("box").position, axis=1)
@@ -64,7 +65,7 @@ def test_a_step_is_limited_and_noisy():
 
 def test_grazing_a_target_in_mid_step_is_a_collision():
     run = episode(Thing("ball", 3, 0), Thing("cone", 0.15, 0.29))
-    assert run.trial.scene.clearance([(0, 0), (0.3, 0)]).min() > ROBOT_RADIUS
+    assert run.trial.scene.clearance([(0, 0), (0.3, 0)]).min() > 0.15
     run.step((0.3, 0, 0))
     assert run.done and run.collided and not run.success
 
@@ -97,7 +98,7 @@ def test_with_self_stop_only_a_true_claim_of_arrival_succeeds(x, success):
 def test_a_policy_gets_frames_and_a_name_and_a_zero_action_spends_a_step():
     policy = Always(0, 0, 0)
     table = fk.run_trials(policy, trials=2, targets=["bin"])
-    assert list(table) == ["target", "trial", "success", "steps", "collided", "distance"]
+    assert list(table)[:6] == ["target", "trial", "success", "steps", "collided", "distance"]
     assert table.steps.tolist() == [19, 19] and not table.success.any()
     assert policy.told == [[(np.uint8, (128, 128, 3), "bin")] * 19] * 2
 
@@ -137,10 +138,10 @@ def test_the_scripted_expert_can_win(protocol):
 def test_recorded_paths_touch_nothing_and_demonstrations_end_facing_the_target():
     for index, target in enumerate(TARGETS):
         scene, path = demonstration_path(target, index, seed=1)
-        assert scene.clearance(np.array(path)[:, :2]).min() > ROBOT_RADIUS
+        assert scene.clearance(np.array(path)[:, :2]).min() > 0.15
         np.testing.assert_allclose(
             relative(path[-1], scene.find(target)[1:])[:2], (0.4, 0), atol=0.07
         )
         assert len(scene.things) == 3 + (index % 3 == 2)
     scene, path = exploration_path(0, 200, seed=1)
-    assert len(path) == 200 and scene.clearance(np.array(path)[:, :2]).min() > ROBOT_RADIUS
+    assert len(path) == 200 and scene.clearance(np.array(path)[:, :2]).min() > 0.15
