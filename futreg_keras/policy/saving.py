@@ -51,6 +51,8 @@ def _describe(folder: Path, about: dict[str, Any]) -> None:
 
 
 def read(folder: Path, make: type["Policy"]) -> "Policy":
+    if not folder.is_dir():
+        raise FileNotFoundError(f"Cannot open the policy: {folder} is not a folder.")
     with _blaming(folder / "policy.json") as path:
         about = json.loads(path.read_bytes())
         if (version := about["format_version"]) not in (1, FORMAT_VERSION):
@@ -93,5 +95,5 @@ def _blaming(path: Path, fault: str = "cannot be read") -> Iterator[Path]:
     except PermissionError:
         raise
     except Exception as error:  # Keras, h5py and zipfile each have many kinds.
-        cause = f"it has no {error}" if isinstance(error, KeyError) else error
+        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error)[-500:]
         raise ValueError(f"{opening} {fault}: {cause}") from error
