@@ -60,10 +60,10 @@ lint: .venv-lint/installed
 # make publish [SEEDS="1 2"]
 publish: install
 	$(BIN)/python scripts/publish.py $${SEEDS:+--seeds $$SEEDS}
-	$(BIN)/python scripts/redraw.py
+	$(BIN)/python -m scripts.redraw
 
 figures: install
-	$(BIN)/python scripts/redraw.py
+	$(BIN)/python -m scripts.redraw
 
 bench: install .venv-bench/installed
 	$(BIN)/python benchmarks/run.py $(PEER)/python

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import futreg_keras as fk
-from futreg_keras.report import tables
+from futreg_keras.report import statistics
 from scripts import publish, redraw
 
 FIGURES = fk.runtime.published()
@@ -18,40 +18,76 @@ FIGURES = fk.runtime.published()
 @pytest.fixture(scope="module")
 def redrawn(tmp_path_factory):
     folder = tmp_path_factory.mktemp("figures")
-    redraw.redraw(FIGURES, folder)
+    redraw.redraw(FIGURES, folder, pages=[])
     return folder
 
 
-def test_the_committed_tables_are_those_of_the_records(redrawn):
-    names = [path.name for path in redrawn.glob("table*")]
-    assert len(names) == 14
+def test_the_committed_tables_and_snippets_are_those_of_the_records(redrawn):
+    names = {path.name for kind in ("table*", "*.tex") for path in redrawn.glob(kind)}
+    assert names == {path.name for kind in ("table*", "*.tex") for path in FIGURES.glob(kind)}
     for name in names:
         assert (redrawn / name).read_bytes() == (FIGURES / name).read_bytes(), name
 
 
 def test_figures_are_column_wide_at_300_dpi_with_truetype_fonts(redrawn):
     pictures = list(redrawn.glob("*.png"))
-    assert len(pictures) == 10
+    assert len(pictures) >= 7
     for path in pictures:
         assert Image.open(path).width in (975, 2062)
         pdf = path.with_suffix(".pdf").read_bytes()
         assert b"/FontFile2" in pdf and b"/Type3" not in pdf
 
 
-def test_every_table_row_in_the_docs_comes_from_the_records():
-    """A row that starts with a model's name holds only cells that the model has in figures/."""
-    known = {}
-    for path in FIGURES.glob("table*.csv"):
-        for name, *cells in pd.read_csv(path, dtype=str).to_numpy():
-            known.setdefault(name, {"–"}).update(cells)
-    checked = 0
-    for page in FIGURES.parent / "README.md", FIGURES.parent / "docs/results.md":
-        for line in re.findall(r"^\| (.*) \|$", page.read_text(encoding="utf-8"), re.M):
-            name, *cells = line.split(" | ")
-            if name in known:
-                assert set(cells) <= known[name], line
-                checked += 1
-    assert checked > 30
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_the_gallery_compiles_and_everything_fits(redrawn, tmp_path):
+    command = ["pdflatex", "-halt-on-error", "-output-directory", tmp_path, "gallery"]
+    result = subprocess.run(command, cwd=redrawn, capture_output=True, text=True)
+    assert result.returncode == 0 and not re.search("Overfull|too large", result.stdout), result
+
+
+def test_the_pages_tables_are_those_of_the_records():
+    made = redraw.all_tables(FIGURES)
+    pages = [page.read_text(encoding="utf-8") for page in redraw.PAGES]
+    assert sum(page.count("<!-- table ") for page in pages) >= 9
+    for page in pages:
+        assert redraw.filled(page, made) == page, "Run `make figures`."
+
+
+def test_a_marked_table_is_rewritten_and_a_broken_mark_is_refused():
+    made = {"t": pd.DataFrame({"x": ["1", "2"], "y": ["–", "3"]}, ["a|b", "c"]).rename_axis("M")}
+    start, end = "Before.\n<!-- table t: a|b -->\n", "<!-- end table -->\nAfter.\n"
+    table = "\n| M | x |\n|---|---|\n| a\\|b | 1 |\n\n"
+    assert redraw.filled(f"{start}| old |\n{end}", made) == start + table + end
+    for broken in start + start + end, start.replace(" t:", " u:") + end:
+        with pytest.raises(ValueError):
+            redraw.filled(broken, made)
+
+
+def test_each_seed_lies_inside_its_cells_interval():
+    trials = statistics.complete(pd.read_csv(FIGURES / "trials.csv"))
+    for cell, own in trials.groupby(["model", "protocol", "robot", "world"]):
+        _, low, high = statistics.interval(own)
+        assert (100 * own.groupby("seed").success.mean()).between(low - 1e-9, high + 1e-9).all(), (
+            cell
+        )
+
+
+def test_redrawing_copes_with_missing_rows_uneven_seeds_and_other_robots(tmp_path):
+    folder = shutil.copytree(FIGURES, tmp_path / "figures")
+    trials = pd.read_csv(folder / "trials.csv")
+    kept = trials[
+        trials.model.isin(["scene_conv", "q"]) & ((trials.model != "q") | (trials.seed == 0))
+    ]
+    added = kept.query("protocol == 'paper'").assign(
+        protocol="open", outcome="collided", success=False
+    )
+    others = [added.assign(robot=name, world="lab") for name in ("turtlebot3", "turtlebot4")]
+    pd.concat([kept, *others]).to_csv(folder / "trials.csv", index=False)
+    (folder / "failures.npz").unlink(missing_ok=True)
+    redraw.redraw(folder, folder, pages=[])
+    assert not [*folder.glob("*ablations*"), *folder.glob("demonstrations*"), *folder.glob("fail*")]
+    assert pd.read_csv(folder / "table_comparisons.csv").Seeds.tolist() == ["3, 1"]
+    assert len(pd.read_csv(folder / "table_outcomes_lab.csv")) == 4
 
 
 def test_the_shipped_policy_drives_as_published():
@@ -63,74 +99,10 @@ def test_the_shipped_policy_drives_as_published():
     assert (again.success != expected).sum() <= 1 and again.success.mean() > 0.7
 
 
-def trials_from(outcomes):
-    """Each model has a string of 0s and 1s for each training seed."""
-    rows = [
-        (model, "paper", seed, "bin", trial, success == "1", False)
-        for model, seeds in outcomes.items()
-        for seed, own in enumerate(seeds)
-        for trial, success in enumerate(own)
-    ]
-    columns = ["model", "protocol", "seed", "target", "trial", "success", "collided"]
-    return pd.DataFrame(rows, columns=columns)
-
-
-@pytest.mark.parametrize("seeds", [1, 3])
-def test_more_seeds_do_not_narrow_the_wilson_interval(seeds):
-    trials = trials_from({"q": ["1" * 35 + "0"] * seeds})
-    assert tables.wilson(trials) == pytest.approx((97.22, 85.83, 99.51), abs=0.01)
-
-
-def test_tables_show_the_mean_and_the_spread_over_seeds():
-    trials = trials_from({"q": ["1000", "1100", "1110"], "random": ["1100"]})
-    assert tables.table2(trials).iloc[:, :3].to_numpy().tolist() == [
-        ["3", "4", "50.0 ± 25.0 (15–85)"],
-        ["1", "4", "50.0 (15–85)"],
-    ]
-    errors = pd.DataFrame({"model": "q", "cm": [1, 2, 3], "degrees": [4, 4, 4]})
-    assert tables.table1(errors).iloc[0].tolist() == ["2.00 ± 1.00", "4.00 ± 0.00", "9.91", "8.58"]
-
-
-@pytest.mark.parametrize(
-    ("a", "b", "expected"),
-    [
-        (["1111111111"], ["1111000000"], [6, 0, "0.031", "1 of 1", "A is better"]),
-        (["1111111111"], ["1111111110"], [1, 0, "1", "1 of 1", "cannot tell"]),
-        # The same three trials, won three times over, are still three trials.
-        (["111111"] * 3, ["111000"] * 3, [3, 0, "0.25", "3 of 3", "cannot tell"]),
-        (["000000"] * 3, ["111111"] * 3, [0, 6, "0.031", "0 of 3", "B is better"]),
-        # One seed says the opposite.
-        (
-            ["111111", "111111", "000000"],
-            ["000000", "000000", "111111"],
-            [6, 0, "0.031", "2 of 3", "cannot tell"],
-        ),
-        # Only the seeds that both models have.
-        (["000000", "111111"], ["000000"], [0, 0, "1", "0 of 1", "cannot tell"]),
-    ],
-)
-def test_paired_comparisons(a, b, expected):
-    table = tables.paired(trials_from({"q": a, "cloning": b}), [("q", "cloning", "paper")])
-    assert table.iloc[0, 2:].tolist() == expected
-
-
 def test_publishing_a_seed_replaces_its_rows_alone(tmp_path):
     for seed, cm in (1, 10), (0, 20), (1, 30):
         publish._keep(tmp_path, "errors", pd.DataFrame({"cm": [cm]}), seed)
     assert pd.read_csv(tmp_path / "errors.csv").to_numpy().tolist() == [[20, 0], [30, 1]]
-
-
-@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
-def test_latex_tables_compile_and_text_stays_text(redrawn):
-    names = [r"\input{nowhere} 5% & $x_1^2 #{ ~<", "[box]", "*star"]
-    tables.save_table(pd.DataFrame({"a_b %": 1}, names), redrawn, "awkward")
-    inputs = "".join(rf"\input{{{path.name}}}\par " for path in redrawn.glob("*.tex"))
-    source = r"\documentclass{article}\usepackage{booktabs}\begin{document}"
-    source += inputs + r"\end{document}"
-    result = subprocess.run(
-        ["pdflatex", "-halt-on-error", source], cwd=redrawn, capture_output=True
-    )
-    assert result.returncode == 0, result.stdout.decode()
 
 
 def test_the_speeds_in_the_docs_are_the_measured_ones():

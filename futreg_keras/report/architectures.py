@@ -1,84 +1,106 @@
-"""The paper's Figure 1, with the shapes used here and real predictions as its thumbnails."""
+"""The paper's Figure 1 and the other models, as they are built here. `width` is in inches."""
+
+from collections.abc import Sequence
 
 import matplotlib.pyplot as plt
-import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import to_rgba
 from matplotlib.figure import Figure
-from matplotlib.patches import Polygon, Rectangle
+from matplotlib.patches import Polygon
 
+from futreg_keras.report.names import GREY, colour
 from futreg_keras.report.pictures import Sample
-from futreg_keras.report.style import BLUE, GREEN, ORANGE, PAGE, PINK, SKY, styled
+from futreg_keras.report.style import PAGE, styled
 
-_TOP, _LOW = 1.3, 0.3
+_STATE, _NOW, _NEXT, _ACTION, _TARGET = "{n}×{n}×32", "$I_t$", r"$\hat{I}_{t+1}$", "Act", "target"
+_GAP, _LENGTH, _HEIGHT = 0.42, 11.1, 2.2  # in lengths of a block
+_ENDS = dict.fromkeys(["Enc", "CNN", "Value"], (0.5, 0.3)) | {"Dec": (0.3, 0.5), "Act": (0.2, 0.2)}
+
+# A stage is its name, the shape that it gives, and what else goes into it.
+_ENCODE, _DECODE = [(_NOW, "", ""), ("Enc", _STATE, "")], [("Dec", "", ""), (_NEXT, "", "")]
+_LINEAR = [("Conv,\ndense", "256", ""), ("Dense,\nenlarge", _STATE, _ACTION)]
+_CONV = [("Row\nfilter", _STATE, _ACTION), ("Conv\n+ skip", _STATE, _ACTION)]
+_SEE, _VALUE = [(_NOW, "", ""), ("CNN", "64", _TARGET)], [("Value", "", _TARGET), ("$V$", "", "")]
+# Each model's stages, and the shape that Act gives its action.
+_MODELS = {
+    "autoencoder": ([*_ENCODE, _DECODE[0], (r"$\hat{I}_t$", "", "")], ""),
+    "linear_regressor": (_ENCODE + _LINEAR + _DECODE, "64"),
+    "conv_regressor": (_ENCODE + _CONV + _DECODE, "{n}×{n}×16"),
+    "state_regressor": ([*_ENCODE, *_CONV, (r"$\hat{s}_{t+1}$", "", "")], "{n}×{n}×16"),
+    "cloning": ([*_SEE, ("Dense", "3", ""), ("$a_t$", "", "")], ""),
+    "cloning_labels": ([*_SEE, ("Dense", "18", ""), ("scores", "", "")], ""),
+    "q": ([*_SEE, ("Dense", "", _ACTION), ("$Q$", "", "")], "32"),
+    "scene_linear": (_ENCODE + _LINEAR + _DECODE + _VALUE, "64"),
+    "scene_conv": (_ENCODE + _CONV + _DECODE + _VALUE, "{n}×{n}×16"),
+    "state_conv": (_ENCODE + _CONV + _VALUE, "{n}×{n}×16"),
+}
 
 
-def _arrow(axes: Axes, start: float, end: float, y: float = _TOP) -> None:
-    style = {"arrowstyle": "-|>", "color": "0.25", "lw": 0.7, "shrinkA": 1, "shrinkB": 1}
-    axes.annotate("", (end, y), (start, y), arrowprops=style)
+def _arrow(axes: Axes, start: Sequence[float], end: Sequence[float]) -> None:
+    style = {"arrowstyle": "-|>", "color": "0.25", "lw": 0.7, "shrinkA": 0, "shrinkB": 0}
+    axes.annotate("", tuple(end), tuple(start), arrowprops=style)
 
 
-def _network(
-    axes: Axes, x: float, y: float, name: str, colour: str, ends: tuple[float, ...]
-) -> None:
-    """A block one unit long, with an arrow in and an arrow out."""
-    left, right = ends
+def _block(axes: Axes, x: float, y: float, name: str, tint: str) -> None:
+    """One unit long. It narrows or widens as its data does."""
+    left, right = _ENDS.get(name, (0.38, 0.38))
     corners = [(x, y - left), (x, y + left), (x + 1, y + right), (x + 1, y - right)]
-    axes.add_patch(Polygon(corners, facecolor=to_rgba(colour, 0.3), edgecolor=colour))
-    axes.text(x + 0.5, y, name, ha="center", va="center")
-    _arrow(axes, x - 0.4, x, y)
-    _arrow(axes, x + 1, x + 1.4, y)
+    axes.add_patch(Polygon(corners, facecolor=to_rgba(tint, 0.25), edgecolor=tint))
 
 
-def _tensor(axes: Axes, x: float, y: float, shape: str, colour: str) -> None:
-    if "×" in shape:
-        for shift in (0.16, 0.08, 0):
-            corner = (x + shift, y - 0.36 + shift)
-            axes.add_patch(Rectangle(corner, 0.56, 0.56, facecolor=colour, edgecolor="white"))
-    else:
-        axes.add_patch(Rectangle((x + 0.25, y - 0.42), 0.18, 0.84, color=colour))
-    above = y > _LOW
-    axes.text(x + 0.35, y + (0.5 if above else -0.66), shape, ha="center", fontsize=6)
-
-
-def _frame(axes: Axes, x: float, y: float, image: np.ndarray, name: str) -> None:
-    axes.imshow(image, extent=(x, x + 1.1, y - 0.55, y + 0.55))
-    axes.text(x + 0.55, y + 0.65, name, ha="center", parse_math=True)
+def _panel(axes: Axes, model: str, sample: Sample | None, size: int) -> None:
+    (stages, action), joins, frames = _MODELS[model], [], {}
+    if sample is not None:
+        if model in (models := list(sample["models"])):
+            frames[_NEXT] = sample["futures"][models.index(model)][0]
+        frames[_NOW], size = sample["frame"], len(sample["frame"])
+    for number, (name, shape, joined) in enumerate(stages):
+        x, y = number * (1 + _GAP), 0.0
+        if name in frames:
+            axes.imshow(frames[name], extent=(x, x + 1, -0.5, 0.5))
+            y = 0.72
+        elif name[0].isupper():
+            _block(axes, x, 0, name, colour(model))
+        axes.text(x + 0.5, y, name, ha="center", va="center", parse_math=True)
+        if number:
+            _arrow(axes, (x - _GAP, 0), (x, 0))
+        axes.text(x + 1 + _GAP / 2, 0.56, shape.format(n=size // 4), ha="center", size="small")
+        if joined == _ACTION:
+            _arrow(axes, (x + 0.5, -1), (x + 0.5, -0.4))
+            joins.append(x + 0.5)
+        if joined == _TARGET:
+            _arrow(axes, (x + 0.5, 0.68), (x + 0.5, 0.4))
+            axes.text(x + 0.5, 0.72, _TARGET, ha="center", size="small")
+    if action:
+        x = 1 + _GAP
+        axes.text(x - _GAP - 0.1, -1, "$a_t$", ha="right", va="center", parse_math=True)
+        _arrow(axes, (x - _GAP, -1), (x, -1))
+        _block(axes, x, -1, _ACTION, GREY)
+        axes.text(x + 0.5, -1, _ACTION, ha="center", va="center")
+        axes.plot([x + 1, joins[-1]], [-1, -1], color="0.25", lw=0.7)
+        axes.text(x + 1.1, -1.1, action.format(n=size // 4), va="top", size="small")
+    axes.set(xlim=(-0.05, _LENGTH), ylim=(-1.3, _HEIGHT - 1.3), aspect="equal")
+    axes.set_axis_off()
 
 
 @styled
-def architectures(sample: Sample) -> Figure:
-    """`sample` is the one that `pictures.futures` draws."""
-    imagined = dict(zip(sample["models"], sample["futures"][:, 0], strict=True))
-    panels = {
-        "scene_linear": ("(a) Future scene regression, linear action", "256", "64"),
-        "scene_conv": ("(b) Future scene regression, convolutional action", "16×16×32", "16×16×16"),
-        "state_conv": ("(c) Future state regression, convolutional action", "16×16×32", "16×16×16"),
-    }
-    figure, rows = plt.subplots(3, figsize=(PAGE, 4.6))
-    for axes, (model, (title, state, action)) in zip(rows, panels.items(), strict=True):
-        _frame(axes, 0, _TOP, sample["frame"], "$I_t$")
-        axes.text(1, _LOW, "$a_t$", ha="right", va="center", parse_math=True)
-        _network(axes, 1.5, _TOP, "Enc", BLUE, (0.5, 0.25))
-        _network(axes, 1.5, _LOW, "Act", ORANGE, (0.15, 0.3))
-        _tensor(axes, 2.95, _TOP, state, BLUE)
-        _tensor(axes, 2.95, _LOW, action, ORANGE)
-        axes.plot([3.8, 4.2, 4.2, 3.8], [_LOW, _LOW, _TOP, _TOP], color="0.25", lw=0.7)
-        axes.text(4.3, _LOW, "concatenate", fontsize=6)
-        _network(axes, 4.6, _TOP, "R", GREEN, (0.3, 0.3))
-        if model == "state_conv":
-            _tensor(axes, 6.05, _TOP, state, GREEN)
-            axes.text(6.4, 0.65, r"$\hat{s}_{t+1}$", ha="center", parse_math=True)
-            x, losses = 7.2, "reconstruction through Dec,\nL1 to the next state, and value"
-        else:
-            _network(axes, 6, _TOP, "Dec", SKY, (0.25, 0.5))
-            _frame(axes, 7.4, _TOP, imagined[model], r"$\hat{I}_{t+1}$")
-            x, losses = 8.9, "L1 to the next frame, and value"
-        _network(axes, x, _TOP, "Value", PINK, (0.45, 0.2))
-        axes.text(x + 1.45, _TOP, "$V$", va="center", parse_math=True)
-        axes.text(x + 0.5, 0.55, "↑\ntarget's name", ha="center", va="center", fontsize=6)
-        axes.text(13, _LOW - 0.4, f"Losses: {losses}", ha="right", fontsize=6, color="0.3")
-        axes.set(xlim=(-0.1, 13), ylim=(-0.45, 2.25), aspect="equal")
-        axes.set_title(title, loc="left")
-        axes.set_axis_off()
+def architecture(
+    model: str, sample: Sample | None = None, size: int = 64, width: float = PAGE
+) -> Figure:
+    """One of our models alone, for frames of `size`, or with those of a `sample` of futures."""
+    if model not in _MODELS:
+        raise ValueError(f"`model` must be one of {list(_MODELS)}. Received: {model!r}")
+    figure, axes = plt.subplots(figsize=(width, width * _HEIGHT / _LENGTH))
+    _panel(axes, model, sample, size)
+    return figure
+
+
+@styled
+def architectures(sample: Sample | None = None, width: float = PAGE) -> Figure:
+    """The paper's Figure 1. `sample` is the one that `pictures.futures` draws."""
+    figure, rows = plt.subplots(3, figsize=(width, 3.1 * width * _HEIGHT / _LENGTH))
+    models = ("scene_linear", "scene_conv", "state_conv")
+    for axes, letter, model in zip(rows, "abc", models, strict=True):
+        _panel(axes, model, sample, 64)
+        axes.text(0, -1, f"({letter})", va="center")
     return figure

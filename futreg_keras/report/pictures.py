@@ -7,20 +7,30 @@ import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.patches import Circle, Rectangle
+from matplotlib.markers import MarkerStyle
 
-from futreg_keras.report.style import BLUE, GREEN, GREY, ORANGE, PAGE, RED, label, styled
+from futreg_keras.report.names import BLUE, GREY, PROTOCOLS, RED, colour, label
+from futreg_keras.report.style import PAGE, lines, styled
 from futreg_keras.sim.protocols import Trial, draw_trial
-from futreg_keras.sim.shapes import FOOTPRINTS, TARGET_RADIUS, TARGETS
 
 Sample = Mapping[str, Any]
+
+_DART = MarkerStyle([(1, 0), (-1, 0.7), (-0.5, 0), (-1, -0.7), (1, 0)])
 
 
 def _picture(axes: Axes, image: np.ndarray, title: str = "") -> None:
     axes.imshow(image, cmap="cividis")
-    axes.set(xticks=[], yticks=[])
-    axes.set_title(title, fontsize=7, pad=2)
+    axes.set(xticks=[], yticks=[], title=title)
     axes.spines[:].set_visible(False)
+
+
+def _legend(figure: Figure, panels: Any) -> Figure:
+    """One entry for each kind of mark."""
+    marks = {line.get_label(): line for axes in panels for line in axes.lines}
+    marks = {name: line for name, line in marks.items() if not name.startswith("_")}
+    columns = int(figure.get_figwidth() / lines(6))
+    figure.legend(marks.values(), marks, loc="outside lower center", ncols=columns, columnspacing=1)
+    return figure
 
 
 def _describe(action: np.ndarray) -> str:
@@ -30,137 +40,126 @@ def _describe(action: np.ndarray) -> str:
 
 
 @styled
-def grid(rows: Mapping[str, Any], titles: Sequence[str] = ()) -> Figure:
+def grid(rows: Mapping[str, Any], titles: Sequence[str] = (), width: float = PAGE) -> Figure:
     """Named rows of images, with optional column titles."""
-    columns = max(map(len, rows.values()))
-    size = (PAGE, min(1.2, (PAGE - 0.3) / columns) * len(rows) + 0.3 * bool(len(titles)))
+    columns, (high, wide) = max(map(len, rows.values())), np.shape([*rows.values()][0][0])[:2]
+    side = min(1.2, (width - lines(2)) / columns * high / wide)
+    size = (width, side * len(rows) + lines(2) * bool(len(titles)))
     figure, cells = plt.subplots(len(rows), columns, figsize=size, squeeze=False)
     figure.get_layout_engine().set(w_pad=0.01, h_pad=0.01, wspace=0, hspace=0)
     for number, (name, images) in enumerate(rows.items()):
         for column, image in enumerate(images):
             _picture(cells[number, column], image, titles[column] if titles and not number else "")
-        cells[number, 0].set_ylabel(label(name).replace(", ", ",\n"), fontsize=6.5)
+        cells[number, 0].set_ylabel(label(name).replace(", ", ",\n"))
     return figure
 
 
-def futures(sample: Sample) -> Figure:
-    """One frame, and what each model imagines after each action."""
-    rows = {
-        name: [sample["frame"], *images]
-        for name, images in zip(sample["models"], sample["futures"], strict=True)
-    }
-    return grid(rows, ["Now", *map(_describe, sample["actions"])])
+def futures(sample: Sample, **options: Any) -> Figure:
+    """One frame, and what each model imagines after each action, under the truth if it is known."""
+    rows = {"True future": sample["truth"]} if "truth" in sample else {}
+    rows |= dict(zip(sample["models"], sample["futures"], strict=True))
+    rows = {name: [sample["frame"], *images] for name, images in rows.items()}
+    return grid(rows, ["Now", *map(_describe, sample["actions"])], **options)
 
 
 @styled
-def values(sample: Sample) -> Figure:
-    """Held-out frames, and how each model shares its choice among the candidates."""
-    models, candidates = sample["models"], sample["candidates"]
-    size = (PAGE, 1.25 * len(sample["frames"]) + 0.5)
+def values(sample: Sample, width: float = PAGE) -> Figure:
+    """Held-out frames, and each model's value of each candidate, on one axis."""
+    models, candidates, count = sample["models"], sample["candidates"], len(sample["frames"])
+    size, ratios = (width, width / 5.5 * count + lines(4)), [1] + [1.4] * len(models)
     figure, cells = plt.subplots(
-        len(sample["frames"]),
-        1 + len(models),
-        figsize=size,
-        squeeze=False,
-        width_ratios=[1] + [1.4] * len(models),
+        count, len(ratios), figsize=size, squeeze=False, width_ratios=ratios
     )
     lengths, turns = np.hypot(*candidates[:, :2].T).round(2), np.degrees(candidates[:, 2])
+    worth = sample["values"] - np.max(sample["values"], axis=-1, keepdims=True)
+    limits = {
+        "xlim": 1.15 * turns.max() * np.array([1, -1]),
+        "ylim": worth.min() * np.r_[1.1, -0.15],
+    }
     for row, (picture, *plots) in enumerate(cells):
         _picture(picture, sample["frames"][row], f"target: {sample['targets'][row]}")
-        for axes, model, value in zip(plots, models, sample["values"][:, row], strict=True):
-            for length, marker in zip(np.unique(lengths), ("^", "s--", "o-"), strict=True):
-                chosen, name = lengths == length, f"{100 * length:.0f} cm"
-                axes.plot(turns[chosen], value[chosen] - value.max(), marker, label=name)
-            expert = np.degrees(sample["expert"][row, 2])
-            axes.axvline(expert, color=GREY, linestyle=":", label="demonstrated turn")
-            axes.set(xlim=(34, -34), title="" if row else label(model))
-        plots[0].set_ylabel("value, less the best")
-    for axes in cells[-1, 1:]:
-        axes.set_xlabel("turn (°, left is positive)")
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4)
-    return figure
+        for axes, model, value in zip(plots, models, worth[:, row], strict=True):
+            for length, marker in zip(np.unique(lengths), ("^", "s--", "o-"), strict=False):
+                own = lengths == length
+                axes.plot([], marker, color=GREY, label=f"{100 * length:.0f} cm")
+                axes.plot(turns[own], value[own], marker, color=colour(model))
+            shown = np.degrees(sample["expert"][row, 2])
+            axes.axvline(shown, color=GREY, linestyle=":", label="demonstrated turn")
+            if "labels" in sample:
+                best = sample["labels"][row]
+                axes.plot(turns[best], value[best], "ko", ms=8, mfc="none", label="training label")
+            axes.set(title="" if row else label(model), **limits)
+            axes.tick_params(labelleft=axes is plots[0], labelbottom=row == count - 1)
+            axes.set_xlabel("turn (°, left is positive)" * (row == count - 1))
+        plots[0].set_ylabel("value")
+    return _legend(figure, cells.flat)
 
 
 def _floor_plan(axes: Axes, trial: Trial) -> None:
-    room = trial.scene.room
-    width, height = room.half_size
-    axes.add_patch(Rectangle((-width, -height), 2 * width, 2 * height, fc="#faf8f4", ec="0.2"))
-    for kind, x, y, yaw in (*room.furniture, *trial.scene.things):
-        if kind in TARGETS:
-            colour = RED if kind == trial.target else GREY
-            axes.add_patch(Circle((x, y), TARGET_RADIUS, color=colour))
-            if kind == trial.target:
-                axes.add_patch(Circle((x, y), 0.5, fill=False, color=RED, linestyle=":", lw=0.8))
-            continue
-        depth, span = FOOTPRINTS[kind]
-        shape = Rectangle(
-            (x - depth, y - span),
-            2 * depth,
-            2 * span,
-            angle=np.degrees(yaw),
-            rotation_point="center",
-        )
-        shape.set(facecolor=ORANGE if kind == "box" else "0.82", edgecolor="0.6", linewidth=0.4)
-        axes.add_patch(shape)
-    axes.set(xlim=(-width - 0.05, width + 0.05), ylim=(-height - 0.05, height + 0.05))
+    scene, (width, height) = trial.scene, trial.scene.room.half_size
+    x, y = np.mgrid[-width - 0.1 : width + 0.1 : 0.02, -height - 0.1 : height + 0.1 : 0.02]
+    others = np.array([scene.find(name).position for name in trial.other_targets]).reshape(-1, 2)
+    axes.contourf(x, y, scene.clearance(np.stack([x, y], -1)), [-0.08, 0.01], colors="0.78")
+    axes.plot([], "s", color="0.78", ms=6, label="obstacle")
+    axes.plot(*others.T, "o", color="0.35", label="other target")
+    axes.plot(*scene.find(trial.target).position, "*", color=RED, ms=8, label="target")
+
+
+def _plan(axes: Axes, path: np.ndarray, trial: Trial | None) -> None:
+    """A path from above, on its floor plan unless the simulator now lays that trial out anew."""
+    if trial is not None and np.allclose(trial.start, path[0]):
+        _floor_plan(axes, trial)
+    x, y, yaw = path.T
+    axes.plot(x, y, "o-", color=BLUE, ms=1.5, lw=0.8, label="path, a dot a step")
+    axes.plot(x[0], y[0], marker=_DART.rotated(rad=yaw[0]), color="k", ms=6, ls="", label="start")
+    left, bottom = axes.dataLim.min - (0, 0.4)
+    axes.plot([left, left + 1], [bottom] * 2, color="0.2", solid_capstyle="butt")
+    axes.text(left + 1.15, bottom, "1 m", va="center", size="small")
+    axes.set_aspect("equal")
     axes.set_axis_off()
 
 
-def _path(axes: Axes, path: np.ndarray) -> None:
-    x, y, yaw = path.T
-    axes.plot(x, y, "o-", color=BLUE, markersize=1.8, linewidth=0.9)
-    heading = (0.35 * np.cos(yaw[0]), 0.35 * np.sin(yaw[0]))
-    axes.arrow(x[0], y[0], *heading, color=GREEN, width=0.03, zorder=3)
-    axes.set_aspect("equal")
-
-
-def _name_things(axes: Axes, trial: Trial, path: np.ndarray) -> None:
-    """Each name goes under or over its thing, wherever it is clear of the path and the rest."""
-    taken = [*path[:, :2], *((x, y) for _, x, y, _ in trial.scene.things)]
-    for kind, x, y, _ in trial.scene.things:
-        places = np.array([(x + dx, y + dy) for dx in (0, -0.15, 0.15) for dy in (-0.32, 0.32)])
-        others = np.array([point for point in taken if tuple(point) != (x, y)])
-        gaps = np.linalg.norm((places[:, None] - others) / (3, 1), axis=-1)  # Names are wide.
-        taken.append(places[gaps.min(1).clip(max=0.3).argmax()])
-        axes.text(*taken[-1], kind, ha="center", va="center", fontsize=6.5)
-
-
 @styled
-def trajectory(sample: Sample) -> Figure:
+def trajectory(sample: Sample, width: float = PAGE) -> Figure:
     """The paper's Figure 2: a path from above, and the frames seen along it."""
-    figure = plt.figure(figsize=(PAGE, 2.6))
-    plan, film = figure.subfigures(1, 2, width_ratios=[1, 1.35])
-    axes, path = plan.subplots(), sample["path"]
+    layout, size = ["PPPabc", "PPPdef"], (width, width / 3 + lines(4))
+    figure, cells = plt.subplot_mosaic([list(row) for row in layout], figsize=size)
+    path, trial = sample["path"], None
     if "trial" in sample:
         trial = draw_trial("paper", str(sample["target"]), *sample["trial"].tolist())
-        _floor_plan(axes, trial)
-        _name_things(axes, trial, path)
-        axes.plot([2.2, 3.2], [-2.8, -2.8], color="0.2")
-        axes.text(2.7, -2.72, "1 m", ha="center")
-    else:
-        axes.set(xlabel="x (m)", ylabel="y (m)")
-    _path(axes, path)
-    axes.set_title(str(sample["title"]))
-    shown = np.linspace(0, len(path) - 1, 6).round().astype(int)
-    for letter, step, cell in zip("abcdef", shown, film.subplots(2, 3).flat, strict=True):
-        _picture(cell, sample["frames"][step], f"{letter}: {sample['unit']} {step}")
-        badge = {"boxstyle": "circle,pad=0.1", "facecolor": "white", "edgecolor": BLUE, "lw": 0.6}
-        axes.text(*path[step, :2], letter, ha="center", va="center", fontsize=6, bbox=badge)
-    return figure
+    _plan(cells["P"], path, trial)
+    badge = {"boxstyle": "circle,pad=0.1", "facecolor": "white", "edgecolor": BLUE, "lw": 0.6}
+    for letter, step in zip("abcdef", np.linspace(0, len(path) - 1, 6).round(), strict=True):
+        _picture(
+            cells[letter], sample["frames"][int(step)], f"{letter}: {sample['unit']} {step:.0f}"
+        )
+        cells["P"].annotate(
+            letter,
+            path[int(step), :2],
+            (3, 5),
+            textcoords="offset points",
+            size="small",
+            bbox=badge,
+        )
+    return _legend(figure, [cells["P"]])
 
 
 @styled
-def failures(sample: Sample) -> Figure:
+def failures(sample: Sample, width: float = PAGE) -> Figure:
     """A column for each failed trial: its path from above, its first frame and its last."""
     count = len(sample["captions"])
-    figure, cells = plt.subplots(3, max(count, 5), figsize=(PAGE, 4), squeeze=False)
+    columns = max(count, 4)
+    size = (width, 2.9 * width / columns + lines(4))
+    figure, cells = plt.subplots(3, columns, figsize=size, squeeze=False)
     for axes in cells[:, count:].flat:
         axes.set_axis_off()
-    for number, (plan, first, last) in enumerate(cells.T[:count]):
-        protocol, target = map(str, sample["settings"][number])
-        _floor_plan(plan, draw_trial(protocol, target, *sample["trials"][number].tolist()))
-        _path(plan, sample["paths"][number])
-        plan.set_title(sample["captions"][number], fontsize=7)
-        _picture(first, sample["frames"][number, 0], "first frame")
-        _picture(last, sample["frames"][number, 1], "last frame")
-    return figure
+    for number, (above, *views) in enumerate(cells.T[:count]):
+        (protocol, target), path = sample["settings"][number], sample["paths"][number]
+        _plan(above, path, draw_trial(protocol, target, *sample["trials"][number].tolist()))
+        above.set_title(sample["captions"][number].replace(protocol, PROTOCOLS[protocol], 1))
+        for axes, frame, name in zip(
+            views, sample["frames"][number], ("first", "last"), strict=True
+        ):
+            _picture(axes, frame)
+            axes.set_ylabel(f"{name} frame" * (number == 0))
+    return _legend(figure, cells[0])

@@ -1,13 +1,15 @@
-"""The tables, from records of scores and trials, and their CSV and LaTeX files."""
+"""The tables, from records of scores and trials. Brackets hold 95% intervals."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 import pandas as pd
-from scipy.stats import binomtest
 
 from futreg_keras.data.files import write_file
-from futreg_keras.report.style import NAMES, label
+from futreg_keras.report.latex import to_latex
+from futreg_keras.report.names import MODELS, PROTOCOLS, in_order, label
+from futreg_keras.report.statistics import ALPHA, compare, complete, interval
 
 # Quoted from Wu, Piergiovanni and Ryoo (2018), who used a real robot.
 PAPER_TABLE_1 = {
@@ -21,160 +23,164 @@ PAPER_TABLE_2 = {"q": (50, 44, 47), "scene_linear": (89, 67, 78), "scene_conv": 
 
 # For the paper's form of Table 2: a bright target and a dull one, named before any trial was run.
 TWO_TARGETS, PAPER_TRIALS = ("cone", "bin"), 18
-PROTOCOLS = ("paper", "self_stop", "search", "clutter", "new_room")
 _MISSING = "–"
 
+Cells = Callable[[pd.DataFrame], dict[str, str]]
 
-def wilson(trials: pd.DataFrame) -> tuple[float, float, float]:
-    """The success rate and its Wilson 95% interval, in percent.
 
-    Training seeds meet the same trials, so more seeds do not count as more trials.
-    """
-    rate, count = trials.success.mean(), len(trials) // trials.seed.nunique()
-    low, high = binomtest(round(rate * count), count).proportion_ci(method="wilson")
-    return 100 * rate, 100 * low, 100 * high
+def differing(records: pd.DataFrame) -> list[str]:
+    """Which of the robot and the world differ among the records, and so must be kept apart."""
+    return [key for key in ("robot", "world") if key in records and len(records[key].unique()) > 1]
+
+
+def _table(records: pd.DataFrame, cells: Cells, best: dict[str, str], *also: str) -> pd.DataFrame:
+    """A row of `cells` for each model, robot and world; `best` has "min" or "max" for a column."""
+    keys, rows = [*differing(records), *also], []
+    for place, alike in (
+        records.groupby(keys, sort=False, dropna=False) if keys else [((), records)]
+    ):
+        named = dict(zip(map(str.title, keys), place, strict=True))
+        for model in in_order(alike.model):
+            rows.append({"Model": label(model)} | named | cells(alike[alike.model == model]))
+    table = pd.DataFrame(rows or {"Model": []}).set_index("Model").fillna(_MISSING)
+    table.attrs["best"] = best
+    return table
 
 
 def _spread(by_seed: pd.Series, digits: int) -> str:
-    """The mean over training seeds and, if there are several, their standard deviation."""
     spread = f" ± {by_seed.std():.{digits}f}" * (len(by_seed) > 1)
     return f"{by_seed.mean():.{digits}f}{spread}"
 
 
-def _with_interval(trials: pd.DataFrame) -> str:
-    _, low, high = wilson(trials)
-    return f"{_spread(100 * trials.groupby('seed').success.mean(), 1)} ({low:.0f}–{high:.0f})"
+def _success(trials: pd.DataFrame) -> str:
+    return "{:.1f} ({:.0f}–{:.0f})".format(*interval(trials))
 
 
-def _finish(rows: dict[str, dict[str, str]]) -> pd.DataFrame:
-    """In the usual order of the models, under their full names."""
-    order = [key for key in NAMES if key in rows] + [key for key in rows if key not in NAMES]
-    table = pd.DataFrame([rows[key] for key in order], [label(key) for key in order])
-    return table.fillna(_MISSING).rename_axis("Model")
+def _amount(trials: pd.DataFrame) -> dict[str, str]:
+    """The fewest that any protocol has."""
+    counts = trials.groupby(["protocol", "seed"]).size()
+    return {"Seeds, trials": f"{counts.groupby('protocol').size().min()} × {counts.min()}"}
 
 
-def _models(trials: pd.DataFrame, protocol: str) -> dict[str, pd.DataFrame]:
-    aside = trials.model.str.startswith(("ablation_", "demonstrations_"))
-    return dict(iter(trials[(trials.protocol == protocol) & ~aside].groupby("model", sort=False)))
+def _models(trials: pd.DataFrame) -> pd.DataFrame:
+    """Without our own ablations and sweep of demonstrations, which are shown apart."""
+    ablations = [name for name in MODELS if name.startswith("ablation_")]
+    trials = complete(trials)
+    return trials[~trials.model.isin(ablations) & ~trials.model.str.match(r"demonstrations_\d+$")]
 
 
 def prediction_table(scores: pd.DataFrame) -> pd.DataFrame:
-    """L1, PSNR and SSIM, with the true action and with another pair's."""
-    rows: dict[str, dict[str, str]] = {}
-    for (model, actions), own in scores.groupby(["model", "actions"], sort=False):
-        note = ", shuffled" * (actions == "shuffled")
-        cells = {"L1": f"{own.l1.mean():.3f}", "PSNR": f"{own.psnr.mean():.1f}"}
-        cells["SSIM"] = _spread(own.ssim, 3)
-        rows.setdefault(model, {}).update({key + note: text for key, text in cells.items()})
-    return _finish(rows)
+    """L1, PSNR and SSIM, and SSIM with another pair's action."""
+
+    def cells(own: pd.DataFrame) -> dict[str, str]:
+        true, shuffled = own[own.actions != "shuffled"], own.ssim[own.actions == "shuffled"]
+        row = {"L1": f"{true.l1.mean():.3f}", "PSNR": f"{true.psnr.mean():.1f}"}
+        control = f"{shuffled.mean():.3f}" if len(shuffled) else _MISSING
+        return row | {"SSIM": _spread(true.ssim, 3), "SSIM, shuffled": control}
+
+    return _table(scores, cells, {"L1": "min", "PSNR": "max", "SSIM": "max"})
 
 
 def table1(errors: pd.DataFrame, source: str = "simulated") -> pd.DataFrame:
     """Errors on held-out demonstrations, beside the paper's."""
-    rows = {}
-    for model, own in errors.groupby("model", sort=False):
-        rows[model] = {
-            f"cm ({source})": _spread(own.cm, 2),
-            f"deg ({source})": _spread(own.degrees, 2),
-        }
-        for unit, value in zip(("cm", "deg"), PAPER_TABLE_1.get(model, ()), strict=False):
-            rows[model][f"{unit} (paper)"] = f"{value:.2f}"
-    return _finish(rows)
+    ours = [f"cm ({source})", f"deg ({source})"]
+
+    def cells(own: pd.DataFrame) -> dict[str, str]:
+        quoted = zip(("cm", "deg"), PAPER_TABLE_1.get(own.model.iloc[0], ()), strict=False)
+        row = {ours[0]: _spread(own.cm, 2), ours[1]: _spread(own.degrees, 2)}
+        return row | {f"{unit} (paper)": f"{value:.2f}" for unit, value in quoted}
+
+    return _table(errors, cells, dict.fromkeys([*ours, "cm (paper)", "deg (paper)"], "min"))
 
 
 def table2(trials: pd.DataFrame) -> pd.DataFrame:
     """The `paper` protocol over all targets, beside the paper's average."""
-    rows = {}
-    for model, own in _models(trials, "paper").items():
-        rows[model] = {
-            "Seeds": str(own.seed.nunique()),
-            "Trials": str(len(own) // own.seed.nunique()),
-            "Success % (simulated)": _with_interval(own),
-            "Collisions %": f"{100 * own.collided.mean():.1f}",
-            "Paper % (real)": str(PAPER_TABLE_2.get(model, [_MISSING])[-1]),
+
+    def cells(own: pd.DataFrame) -> dict[str, str]:
+        return _amount(own) | {
+            "Success (simulated)": _success(own),
+            "Collided": f"{100 * own.collided.mean():.1f}",
+            "Paper (real)": str(PAPER_TABLE_2.get(own.model.iloc[0], [_MISSING])[-1]),
         }
-    return _finish(rows)
+
+    best = {"Success (simulated)": "max", "Collided": "min", "Paper (real)": "max"}
+    return _table(_models(trials).query("protocol == 'paper'"), cells, best)
 
 
 def table2_two_targets(trials: pd.DataFrame) -> pd.DataFrame:
-    """Table 2 in the paper's form: the first 18 trials of two targets."""
-    rows = {}
-    for model, own in _models(trials, "paper").items():
-        own = own[own.target.isin(TWO_TARGETS) & (own.trial < PAPER_TRIALS)]
-        rates = 100 * own.groupby("target").success.mean()
-        rows[model] = {f"{target.title()} %": f"{rates[target]:.0f}" for target in TWO_TARGETS}
-        rows[model]["Average % (simulated)"] = _with_interval(own)
-        if model in PAPER_TABLE_2:
-            rows[model]["Paper % (real)"] = "{}, {}; average {}".format(*PAPER_TABLE_2[model])
-    return _finish(rows)
+    """Table 2 in the paper's form: 18 trials of the cone and the bin, or else of the first two."""
+    trials = _models(trials).query("protocol == 'paper' and trial < @PAPER_TRIALS")
+    targets = in_order(trials.target, TWO_TARGETS)[:2]
+
+    def cells(own: pd.DataFrame) -> dict[str, str]:
+        rates, quoted = own.groupby("target").success.mean(), PAPER_TABLE_2.get(own.model.iloc[0])
+        return {name.title(): f"{100 * rates[name]:.0f}" for name in targets if name in rates} | {
+            "Both (simulated)": _success(own),
+            "Paper (real)": "{2} ({0}, {1})".format(*quoted) if quoted else _MISSING,
+        }
+
+    best = dict.fromkeys([*map(str.title, targets), "Both (simulated)", "Paper (real)"], "max")
+    return _table(trials[trials.target.isin(targets)], cells, best)
 
 
 def protocol_table(trials: pd.DataFrame, ablations: bool = False) -> pd.DataFrame:
-    """Simulated success in percent on each protocol, for the models or for the ablations."""
-    wanted = trials.model.isin(trials.model[trials.protocol == "search"])
-    wanted &= trials.model.str.startswith("ablation_") == ablations
-    rows: dict[str, dict[str, str]] = {}
-    for (model, protocol), own in trials[wanted].groupby(["model", "protocol"]):
-        rows.setdefault(model, {})[protocol] = _with_interval(own)
-    table = _finish(rows)
-    return table[[protocol for protocol in PROTOCOLS if protocol in table]]
+    """Success on each protocol, for the models or for those named `ablation_...`."""
+    trials = (
+        complete(trials).query("model.str.match('ablation_')") if ablations else _models(trials)
+    )
+    names = {key: PROTOCOLS.get(key, key) for key in in_order(trials.protocol, PROTOCOLS)}
+
+    def cells(own: pd.DataFrame) -> dict[str, str]:
+        rates = {names[key]: _success(part) for key, part in own.groupby("protocol")}
+        return _amount(own) | dict.fromkeys(names.values(), _MISSING) | rates
+
+    return _table(trials, cells, dict.fromkeys(names.values(), "max"))
+
+
+def outcome_table(trials: pd.DataFrame) -> pd.DataFrame:
+    """How the trials ended, for each model, robot, world and protocol."""
+    if "outcome" not in trials or trials.outcome.isna().any():
+        raise ValueError("Some of these trials have no `outcome`, as in format version 1.")
+
+    def cells(own: pd.DataFrame) -> dict[str, str]:
+        failures = ("collided", "false arrival", "out of steps")
+        shares = {key.capitalize(): f"{100 * (own.outcome == key).mean():.1f}" for key in failures}
+        return _amount(own) | {"Ended well": _success(own)} | shares
+
+    trials = complete(trials).replace({"protocol": PROTOCOLS})
+    return _table(trials, cells, {"Ended well": "max"}, "protocol")
 
 
 def paired(trials: pd.DataFrame, questions: Sequence[tuple[str, str, str]]) -> pd.DataFrame:
-    """For each (model, other model, protocol): an exact sign test over their common trials.
-
-    A trial goes to the model that won it with more training seeds; with one seed, that is
-    McNemar's test. A verdict also needs the same model to be ahead with every seed.
-    """
-    outcomes = trials.set_index(["model", "protocol", "seed", "target", "trial"]).success
-    outcomes = outcomes.astype(int).sort_index()
-    rows = []
-    for first, second, protocol in questions:
-        lead = (outcomes[first, protocol] - outcomes[second, protocol]).dropna()
-        by_trial, by_seed = (lead.groupby(keys).sum() for keys in (["target", "trial"], "seed"))
-        wins, losses = int((by_trial > 0).sum()), int((by_trial < 0).sum())
-        p = binomtest(wins, wins + losses).pvalue if wins + losses else 1.0
-        verdict = "A is better" if wins > losses else "B is better"
-        if p >= 0.05 or (by_seed * (wins - losses) <= 0).any():
-            verdict = "cannot tell"
-        seeds = f"{(by_seed > 0).sum()} of {len(by_seed)}"
-        rows.append(
-            (label(first), label(second), protocol, wins, losses, f"{p:.2g}", seeds, verdict)
-        )
-    columns = ["A", "B", "Protocol", "Trials to A", "Trials to B", "p", "Seeds to A", "Verdict"]
-    return pd.DataFrame(rows, columns=columns).set_index("A")
+    """A paired test of each (model, other model, protocol), in each robot and world they share."""
+    trials, rows = complete(trials), []
+    for *models, protocol in questions:
+        both = [trials[(trials.model == name) & (trials.protocol == protocol)] for name in models]
+        if empty := [name for name, own in zip(models, both, strict=True) if own.empty]:
+            raise ValueError(f"There are no {protocol!r} trials of {empty[0]!r}.")
+        first, second = (dict(iter(own.groupby(["robot", "world"], sort=False))) for own in both)
+        shared = [(first[place], second[place]) for place in first if place in second]
+        for a, b in shared or [(both[0], both[1])]:  # With none shared, `compare` says why.
+            lead, p = compare(a, b)
+            row = {"A": label(models[0]), "B": label(models[1])}
+            row |= {"robot": a.robot.iloc[0], "world": a.world.iloc[0]}
+            row["Protocol"] = PROTOCOLS.get(protocol, protocol)
+            row["Seeds"] = f"{a.seed.nunique()}, {b.seed.nunique()}"
+            row |= {"Lead of A": f"{lead:+.1f}", "p": "<0.001" if p < 0.001 else f"{p:.3f}"}
+            rows.append(row | {"Better": "cannot tell" if p >= ALPHA else "AB"[int(lead < 0)]})
+    table = pd.DataFrame(rows or {"A": [], "robot": [], "world": []}).set_index("A")
+    same = {"robot", "world"} - {*differing(table)}
+    return table.drop(columns=same).rename(columns={"robot": "Robot", "world": "World"})
 
 
-_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    # At the start of a row these would be read as arguments of the line break before it.
-    "[": "{[}",
-    "*": "{*}",
-    "–": "--",
-    "±": r"$\pm$",
-    "\n": " ",
-}
-
-
-def to_latex(table: pd.DataFrame) -> str:
-    """A booktabs `tabular` in which every cell stays text."""
-    table = table.reset_index()
-    header, *body = (
-        " & ".join(str(cell).translate(str.maketrans(_ESCAPES)) for cell in row) + r" \\"
-        for row in [table.columns, *table.to_numpy()]
-    )
-    begin = r"\begin{tabular}{l" + "r" * (table.shape[1] - 1) + "}"
-    lines = [begin, r"\toprule", header, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
-    return "\n".join(lines) + "\n"
+def _as_text(cell: object) -> str:
+    """A leading apostrophe keeps a spreadsheet from running a name as a formula."""
+    return re.sub(r"^(?=\s*[=+\-@])(?![+-][\d.]+$)", "'", str(cell))
 
 
 def save_table(table: pd.DataFrame, folder: Path, name: str) -> pd.DataFrame:
     """Write `name`.csv and `name`.tex, and hand the table back to be shown."""
-    write_file(folder / f"{name}.csv", table.to_csv().encode())
+    text = table.reset_index().map(_as_text).rename(columns=_as_text)
+    write_file(folder / f"{name}.csv", text.to_csv(index=False).encode())
     write_file(folder / f"{name}.tex", to_latex(table).encode())
     return table
