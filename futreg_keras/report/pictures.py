@@ -95,20 +95,24 @@ def values(sample: Sample, width: float = PAGE) -> Figure:
     return _legend(figure, cells.flat)
 
 
-def _floor_plan(axes: Axes, trial: Trial) -> None:
-    scene, (width, height) = trial.scene, trial.scene.room.half_size
-    x, y = np.mgrid[-width - 0.1 : width + 0.1 : 0.02, -height - 0.1 : height + 0.1 : 0.02]
-    others = np.array([scene.find(name).position for name in trial.other_targets]).reshape(-1, 2)
-    axes.contourf(x, y, scene.clearance(np.stack([x, y], -1)), [-0.08, 0.01], colors="0.78")
-    axes.plot([], "s", color="0.78", ms=6, label="obstacle")
-    axes.plot(*others.T, "o", color="0.35", label="other target")
-    axes.plot(*scene.find(trial.target).position, "*", color=RED, ms=8, label="target")
+def _trial(sample: Sample, protocol: str, target: str, numbers: np.ndarray) -> Trial:
+    """The sample's `robot` and `world`, if it has them, are as `run_trials` takes them."""
+    place = {key: np.asarray(sample.get(key)).item() for key in ("robot", "world")}
+    return draw_trial(protocol, str(target), *numbers.tolist(), **place)
 
 
 def _plan(axes: Axes, path: np.ndarray, trial: Trial | None) -> None:
     """A path from above, on its floor plan unless the simulator now lays that trial out anew."""
     if trial is not None and np.allclose(trial.start, path[0]):
-        _floor_plan(axes, trial)
+        scene, room = trial.scene, trial.scene.room
+        reach = np.linspace(-1, 1, 400)[:, None] * np.add(room.half_size, 0.16)
+        x, y = np.meshgrid(*(room.centre + reach).T)
+        axes.contourf(x, y, scene.clearance(np.stack([x, y], -1)), [-0.16, 0.01], colors="0.78")
+        axes.plot([], "s", color="0.78", ms=6, label="obstacle")
+        for name in trial.other_targets:
+            axes.plot(*scene.find(name).position, "o", color="0.35", label="other target")
+        if trial.goal is not None:
+            axes.plot(*trial.goal, "*", color=RED, ms=8, label="target")
     x, y, yaw = path.T
     axes.plot(x, y, "o-", color=BLUE, ms=1.5, lw=0.8, label="path, a dot a step")
     axes.plot(x[0], y[0], marker=_DART.rotated(rad=yaw[0]), color="k", ms=6, ls="", label="start")
@@ -126,7 +130,7 @@ def trajectory(sample: Sample, width: float = PAGE) -> Figure:
     figure, cells = plt.subplot_mosaic([list(row) for row in layout], figsize=size)
     path, trial = sample["path"], None
     if "trial" in sample:
-        trial = draw_trial("paper", str(sample["target"]), *sample["trial"].tolist())
+        trial = _trial(sample, "paper", sample["target"], sample["trial"])
     _plan(cells["P"], path, trial)
     badge = {"boxstyle": "circle,pad=0.1", "facecolor": "white", "edgecolor": BLUE, "lw": 0.6}
     for letter, step in zip("abcdef", np.linspace(0, len(path) - 1, 6).round(), strict=True):
@@ -155,7 +159,7 @@ def failures(sample: Sample, width: float = PAGE) -> Figure:
         axes.set_axis_off()
     for number, (above, *views) in enumerate(cells.T[:count]):
         (protocol, target), path = sample["settings"][number], sample["paths"][number]
-        _plan(above, path, draw_trial(protocol, target, *sample["trials"][number].tolist()))
+        _plan(above, path, _trial(sample, protocol, target, sample["trials"][number]))
         above.set_title(sample["captions"][number].replace(protocol, PROTOCOLS[protocol], 1))
         for axes, frame, name in zip(
             views, sample["frames"][number], ("first", "last"), strict=True

@@ -8,6 +8,7 @@ from matplotlib.text import Text
 
 from futreg_keras import runtime
 from futreg_keras.report import architectures, charts, names, pictures
+from futreg_keras.sim.protocols import draw_trial
 
 NEW = r"_my $\model$"
 
@@ -77,3 +78,25 @@ def test_a_path_is_never_drawn_on_another_trials_floor_plan():
     drive = sample("trajectory")
     assert "obstacle" in words(pictures.trajectory(drive))
     assert "obstacle" not in words(pictures.trajectory(drive | {"trial": drive["trial"] + 1}))
+
+
+def test_floor_plans_in_a_world_from_a_folder(tmp_path):
+    (tmp_path / "objects").mkdir()
+    (tmp_path / "scene.xml").write_text("<mujoco/>")
+    (tmp_path / "outline.csv").write_text("x,y\n10,0\n18,0\n18,3\n14,3\n14,6\n10,6\n")
+    for name in "jug", "tin", "block":
+        (tmp_path / "objects" / f"{name}.obj").write_text("v 0 0 0\nv 0.1 0 0\nv 0 0.1 0.3\n")
+    place = {"robot": "turtlebot4", "world": tmp_path}
+    settings = [("blocked", "jug"), ("absent", "tin")]
+    failed = place | {
+        "captions": [f"{protocol}: {target}" for protocol, target in settings],
+        "settings": settings,
+        "trials": np.zeros((2, 2), int),
+        "paths": [draw_trial(*setting, 0, **place).start[None] for setting in settings],
+        "frames": np.zeros((2, 2, 120, 160, 3), np.uint8),
+    }
+    figure = pictures.failures(failed)
+    assert {"Blocked: jug", "Absent: tin", "obstacle", "1 m"} <= words(figure)
+    for axes, targets in zip(figure.axes, (1, 0), strict=False):
+        assert axes.dataLim.intervalx == pytest.approx((10, 18), abs=0.2)
+        assert [line.get_label() for line in axes.lines].count("target") == targets
