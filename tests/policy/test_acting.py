@@ -107,7 +107,7 @@ def test_outputs_that_are_not_finite_are_an_error_everywhere(name, number, tmp_p
         assert len(corridor.actions) == 1 and corridor.closed
 
     act = lite(policy, tmp_path, "act")
-    inputs = {"target": np.array(0, np.int32), "memory": np.zeros(1, np.float32)}
+    inputs = {"target": np.array(1, np.int32), "memory": np.zeros(1, np.float32)}
     assert act(image=np.zeros((8, 8, 3), np.float32), **inputs)["status"] == 1
     with pytest.raises(RuntimeError, match="out of bounds"):
         act(image=np.ones((8, 8, 3), np.float32), **inputs)
