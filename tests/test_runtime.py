@@ -11,7 +11,6 @@ import futreg_keras as fk
 from futreg_keras import runtime
 
 REPO = Path(__file__).resolve().parents[1]
-USERS_OF_TF_AGENTS = ["agent"]
 SETTINGS = ("TF_", "KERAS_", "MUJOCO_", "PYOPENGL_", "LP_")
 
 # Mesa and TensorFlow each bring an LLVM, so both are made to compile something.
@@ -99,12 +98,26 @@ def test_using_tf_keras_first_stops_only_tf_agents_and_says_what_to_do():
     assert result.stdout == "Policy\n" and "Restart Python" in result.stderr.splitlines()[-1]
 
 
-@pytest.mark.parametrize("module", USERS_OF_TF_AGENTS)
-def test_a_missing_tf_agents_says_what_to_install(module):
+def test_a_missing_tf_agents_says_what_to_install_in_every_module_that_needs_it():
+    absent = "import sys; sys.modules['tf_agents'] = None"
+    files = (REPO / "futreg_keras" / "robot").glob("*.py")
+    users = [file.stem for file in files if b"\nfrom tf_agents" in file.read_bytes()]
+    assert "agent" in users
+    for module in users:
+        result = python(absent, f"import futreg_keras.robot.{module}")
+        assert "pip install --no-deps tf-agents" in result.stderr.splitlines()[-1], module
+
+
+@headless_only
+def test_a_missing_egl_says_what_to_install():
     result = python(
-        "import sys; sys.modules['tf_agents'] = None", f"import futreg_keras.robot.{module}"
+        "import ctypes.util; find = ctypes.util.find_library",
+        "ctypes.util.find_library = lambda name: None if name == 'EGL' else find(name)",
+        "import futreg_keras as fk, types",
+        "still = types.SimpleNamespace(reset=lambda: None, act=lambda *_: (0, 0, 0))",
+        "fk.run_trials(still, trials=1, targets=['cone'])",
     )
-    assert "pip install --no-deps tf-agents" in result.stderr.splitlines()[-1]
+    assert "apt-get install -y libegl1" in result.stderr.splitlines()[-1]
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import futreg_keras.robot.prerequisites  # noqa: F401
+
 import numpy as np
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure

@@ -3,6 +3,8 @@
 from datetime import datetime
 from pathlib import Path
 
+import futreg_keras.robot.prerequisites  # noqa: F401
+
 import numpy as np
 from tf_agents.environments import py_environment
 from tf_agents.trajectories import time_step

@@ -1,5 +1,7 @@
 """The simulator as a TF-Agents environment."""
 
+import futreg_keras.robot.prerequisites  # noqa: F401
+
 import numpy as np
 from tf_agents.environments import py_environment
 from tf_agents.trajectories import time_step

@@ -1,5 +1,7 @@
 """What passes between an environment and a policy."""
 
+import futreg_keras.robot.prerequisites  # noqa: F401
+
 import numpy as np
 from tf_agents.specs import ArraySpec
 

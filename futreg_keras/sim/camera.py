@@ -7,6 +7,7 @@ import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 
+from futreg_keras import runtime
 from futreg_keras.body import IDEAL, Robot
 from futreg_keras.data.images import whole_shape
 from futreg_keras.sim.decor import build_model
@@ -23,6 +24,7 @@ class _Stage:
         self.key = (room, shape)
         self.model = build_model(room)
         self.data = mujoco.MjData(self.model)
+        runtime.check_rendering()
         self.renderer = mujoco.Renderer(self.model, *shape, max_geom=self.model.ngeom + 100)
         self._eye = self.model.camera("robot/eye").id
         self._groups = self.model.geom_group.copy()
