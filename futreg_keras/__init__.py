@@ -3,6 +3,8 @@
 import importlib
 from typing import Any
 
+import gymnasium
+
 from futreg_keras import runtime
 
 __version__ = "0.1.0"
@@ -20,6 +22,7 @@ _HOMES = {
 __all__ = [*_HOMES, "runtime"]
 
 runtime.configure()
+gymnasium.register("Office-v0", "futreg_keras.sim.environment:OfficeEnv")
 
 
 def __getattr__(name: str) -> Any:

@@ -78,6 +78,11 @@ class Robot:
         return float(np.radians(self.max_turn))
 
     @property
+    def max_action(self) -> np.ndarray:
+        """The most that each of dx, dy and dyaw can be, either way."""
+        return np.array([self.max_step, self.max_step, self.max_radians], np.float32)
+
+    @property
     def candidates(self) -> np.ndarray:
         """The 18 actions that a policy chooses among: turns on the spot, half and whole steps."""
         spins = arc(0.0, np.array([-1, -0.5, 0.5, 1]) * self.max_radians)

@@ -3,18 +3,28 @@
 import futreg_keras.robot.prerequisites  # noqa: F401
 
 import numpy as np
-from tf_agents.specs import ArraySpec
+from tf_agents.specs import ArraySpec, BoundedArraySpec
 
+from futreg_keras.body import Robot
 from futreg_keras.policy import Policy
 
+# Unbounded, since TF-Agents would clip a policy's step by its parts, and so bend it.
 ACTION_SPEC = ArraySpec((3,), np.float32, "action")
 
 
-def observation_spec(policy: Policy) -> dict[str, ArraySpec]:
+def action_spec(robot: Robot) -> BoundedArraySpec:
+    return BoundedArraySpec((3,), np.float32, -robot.max_action, robot.max_action, "action")
+
+
+def frame_and_target(shape: tuple[int, ...], targets: int) -> dict[str, BoundedArraySpec]:
     return {
-        "frame": ArraySpec(policy.frame_shape, np.uint8, "frame"),
-        "target": ArraySpec((), np.int32, "target"),
+        "frame": BoundedArraySpec(shape, np.uint8, 0, 255, "frame"),
+        "target": BoundedArraySpec((), np.int32, 0, targets - 1, "target"),
     }
+
+
+def observation_spec(policy: Policy) -> dict[str, BoundedArraySpec]:
+    return frame_and_target(policy.frame_shape, len(policy.targets))
 
 
 def observation(policy: Policy, frame: np.ndarray, target: str) -> dict[str, np.ndarray]:

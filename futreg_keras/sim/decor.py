@@ -87,7 +87,9 @@ def _textures(style: int) -> dict[str, np.ndarray]:
 
 def _png(texture: np.ndarray) -> bytes:
     file = io.BytesIO()
-    Image.fromarray((np.clip(texture, 0, 1) * 255).astype(np.uint8)).save(file, "png")
+    Image.fromarray((np.clip(texture, 0, 1) * 255).astype(np.uint8)).save(
+        file, "png", compress_level=0
+    )
     return file.getvalue()
 
 

@@ -10,7 +10,14 @@ from futreg_keras.poses import wrap
 from futreg_keras.sim.expert import Route
 from futreg_keras.sim.scene import Room, Scene, Thing, new_room
 from futreg_keras.sim.shapes import TARGET_RADIUS
-from futreg_keras.sim.world import AnyRobot, AnyWorld, as_world, measure, simulated_robot
+from futreg_keras.sim.world import (
+    AnyRobot,
+    AnyWorld,
+    as_world,
+    measure,
+    simulated_robot,
+    target_names,
+)
 
 
 class Protocol(NamedTuple):
@@ -166,8 +173,7 @@ def draw_trial(
     room = as_world(world)
     if protocol not in PROTOCOLS:
         raise ValueError(f"`protocol` must be one of {list(PROTOCOLS)}. Received: {protocol!r}")
-    if target not in room.targets:
-        raise ValueError(f"The simulated targets are {list(room.targets)}. Received: {target!r}")
+    target_names(room, [target])
     rules = PROTOCOLS[protocol]
     rng = np.random.default_rng(
         [seed, list(PROTOCOLS).index(protocol), room.objects.index(target), index]

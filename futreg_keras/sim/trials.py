@@ -1,6 +1,7 @@
 """The judge: runs a policy's steps, and says how a trial ended."""
 
 from collections.abc import Callable, Sequence
+from itertools import product
 from typing import Protocol
 
 import numpy as np
@@ -20,16 +21,13 @@ from futreg_keras.sim.world import (
     measure,
     robot_label,
     simulated_robot,
+    target_names,
     world_label,
 )
 
 MOTION_NOISE = 0.05
-OUTCOMES = ENDED_WELL, COLLIDED, FALSE_ARRIVAL, OUT_OF_STEPS = (
-    "ended well",
-    "collided",
-    "false arrival",
-    "out of steps",
-)
+OUTCOMES = ("ended well", "collided", "false arrival", "out of steps")
+ENDED_WELL, COLLIDED, FALSE_ARRIVAL, OUT_OF_STEPS = OUTCOMES
 
 
 class Actor(Protocol):
@@ -171,17 +169,12 @@ def judge(
 ) -> pd.DataFrame:
     """`run_trials` for anything that plays an episode, such as the scripted expert."""
     robot, room = simulated_robot(robot), as_world(world)
-    names = room.targets if targets is None else [targets] if isinstance(targets, str) else targets
-    if not isinstance(trials, int | np.integer) or trials < 1 or not len(names):
-        raise ValueError(f"Need a trial and a target. Received: trials={trials!r}, {targets=}")
-    # All are drawn first, so that a wrong name or a cramped room is reported at once.
-    drawn = [
-        (index, draw_trial(protocol, name, index, seed, robot, room))
-        for name in names
-        for index in range(trials)
-    ]
+    if not isinstance(trials, int | np.integer) or trials < 1:
+        raise ValueError(f"Need a trial or more of each target. Received: trials={trials!r}")
+    order = list(product(target_names(room, targets), range(trials)))
     rows = []
-    for index, trial in tqdm(drawn, desc=f"Trials ({protocol})", leave=False, delay=1):
+    for name, index in tqdm(order, desc=f"Trials ({protocol})", leave=False, delay=1):
+        trial = draw_trial(protocol, name, index, seed, robot, room)
         play(episode := Episode(trial, self_stop))
         rows.append(
             {

@@ -41,6 +41,14 @@ def as_world(world: AnyWorld) -> Room:
     return OFFICE if world is None else world if isinstance(world, Room) else read_world(world)
 
 
+def target_names(room: Room, targets: Sequence[str] | None) -> tuple[str, ...]:
+    """The room's targets, or those of them that are asked for."""
+    names = room.targets if targets is None else [targets] if isinstance(targets, str) else targets
+    if not len(names) or not set(names) <= set(room.targets):
+        raise ValueError(f"The simulated targets are {list(room.targets)}. Received: {targets!r}")
+    return tuple(names)
+
+
 def _hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:10]
 

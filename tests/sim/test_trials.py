@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -145,3 +147,82 @@ def test_recorded_paths_touch_nothing_and_demonstrations_end_facing_the_target()
         assert len(scene.things) == 3 + (index % 3 == 2)
     scene, path = exploration_path(0, 200, seed=1)
     assert len(path) == 200 and scene.clearance(np.array(path)[:, :2]).min() > 0.15
+
+
+@pytest.mark.parametrize("robot", ["turtlebot3", "turtlebot4"])
+@pytest.mark.parametrize("protocol", ["open", "blocked", "hidden", "absent"])
+def test_the_scripted_expert_can_win_with_each_preset(protocol, robot):
+    table = judge(scripted_expert, protocol, trials=1, seed=7, robot=robot)
+    labels = table[["outcome", "trial_seed", "robot", "world", "room"]].drop_duplicates()
+    assert labels.to_numpy().tolist() == [["ended well", 7, robot, "office", 0]]
+
+
+@pytest.mark.parametrize("protocol", ["open", "blocked"])
+def test_open_and_blocked_trials_follow_their_protocol(protocol):
+    bearings = []
+    for index in range(28):
+        trial = draw_trial(protocol, TARGETS[index % 7], index, 3, "turtlebot4")
+        x, y, _ = relative(trial.start, (*trial.goal, 0))
+        bearings.append(abs(np.degrees(np.arctan2(y, x))))
+        line, scene = (
+            np.linspace(trial.start[:2], trial.goal, 400),
+            trial.scene.without(trial.target),
+        )
+        assert 1.5 <= np.hypot(x, y) <= 3.2 and len(trial.other_targets) == 2
+        assert scene.without("box").clearance(line).min() > 0
+        assert (scene.clearance(line).min() == 0) == (protocol == "blocked")
+    assert max(bearings) > 150 and trial.max_steps == 60
+
+
+@pytest.mark.parametrize("robot", ["ideal", "turtlebot3", "turtlebot4"])
+def test_a_hidden_target_shows_at_no_heading(robot):
+    for index in range(3):
+        trial = draw_trial("hidden", TARGETS[2 * index], index, 3, robot)
+        assert Episode(trial).distance <= 6 and len(trial.other_targets) == 2
+        for yaw in np.radians(np.arange(0, 360, 5)):
+            assert not is_visible(trial.scene, (*trial.start[:2], yaw), trial.target, trial.robot)
+    assert trial.max_steps == 150
+
+
+def test_new_room_draws_a_room_for_every_trial():
+    rooms = {
+        draw_trial("new_room", t, i, s).scene.room.style
+        for t in TARGETS[:2]
+        for i in (0, 1)
+        for s in (0, 1)
+    }
+    assert len(rooms - {0}) == 8
+
+
+@pytest.mark.parametrize(
+    ("protocol", "action", "status", "outcome", "steps"),
+    [
+        ("absent", (0, 0, 0.5), "not_found", "ended well", 1),
+        ("absent", (0, 0, 0.5), "blind", "out of steps", 1),
+        ("absent", (0, 0, 0.5), "searching", "out of steps", 150),
+        ("absent", (0, 0, 0), "arrived", "false arrival", 1),
+        ("open", (0, 0, 0), "arrived", "false arrival", 1),
+        ("open", (0, 0, 0.5), "not_found", "out of steps", 1),
+        ("paper", (0, 0, 0.5), "not_found", "out of steps", 1),
+        ("absent", (0.3, 0, 0), "searching", "collided", None),
+    ],
+)
+def test_outcomes(protocol, action, status, outcome, steps):
+    policy = Always(*action)
+    policy.status = status
+    row = fk.run_trials(policy, protocol, 1, targets="bin").iloc[0]
+    assert (row.outcome, row.steps) == (outcome, steps or row.steps)
+    assert (row.success, row.collided) == (outcome == "ended well", outcome == "collided")
+    assert np.isnan(row.distance) == (protocol == "absent")
+
+
+@pytest.mark.parametrize(
+    ("x", "heading", "outcome"),
+    [(0.59, 0, "ended well"), (0.61, 0, "false arrival"), (0.45, 2, "false arrival")],
+)
+def test_an_own_stop_is_near_the_target_and_in_view_of_it(x, heading, outcome):
+    run = Episode(replace(episode(Thing("ball", x, 0), heading=heading).trial, own_stop=True))
+    run.step((0, 0, 0.01))
+    assert not run.done
+    run.step((0, 0, 0))
+    assert run.outcome == outcome
