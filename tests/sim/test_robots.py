@@ -102,7 +102,9 @@ def test_frames_are_late_rock_and_find_their_exposure():
     expected = cone(render(scene, (0, 0, -0.3), ROBOT))[1].mean()
     assert cone(late)[1].mean() == pytest.approx(expected, abs=2)
     still = [senses.frame(np.zeros((2, 3)), times) for _ in range(60)]
-    rocking = np.std([cone(frame)[0].max() for frame in still])
+    # The dark skirting board is near the horizon, and keeps its edge through JPEG.
+    darkness = np.clip(95 - np.mean(still, axis=3)[:, 50:75, :40].mean(axis=2), 0, None)
+    rocking = np.std(darkness @ np.arange(25) / darkness.sum(axis=1))
     assert rocking == pytest.approx(80 / np.tan(np.radians(31)) * np.radians(0.3), rel=0.4)
     assert abs(render(scene, (0, 0, 0), ROBOT).mean() - 118) > 10 > 3 > abs(still[-1].mean() - 118)
 
