@@ -89,9 +89,13 @@ def test_importing_us_leaves_the_import_system_alone():
     assert result.returncode == 0, result.stderr
 
 
-def test_using_tf_keras_first_stops_only_tf_agents_and_says_what_to_do():
+@pytest.mark.parametrize(
+    "first",
+    ["import tensorflow as tf; tf.keras.Model", "try: import tf_agents\nexcept Exception: pass"],
+)
+def test_the_wrong_order_stops_only_tf_agents_and_says_what_to_do(first):
     result = python(
-        "import tensorflow as tf; tf.keras.Model",
+        first,
         "import futreg_keras as fk; print(fk.Policy.__name__)",
         "import futreg_keras.robot.agent",
     )

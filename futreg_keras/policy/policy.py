@@ -103,7 +103,8 @@ class Policy:
         episode.thread = threading.current_thread()
         with self._lock:
             self._latest = self._begun.episode = episode
-            if not all(map(np.array_equal, self._weights, self.network.weights)):
+            weights = (weight.value.numpy() for weight in self.network.weights)
+            if not all(map(np.array_equal, self._weights, weights)):
                 self._run = None
 
     def prepare(self, frame: np.ndarray) -> np.ndarray:
