@@ -1,6 +1,7 @@
 import re
 import subprocess
 import sys
+import unicodedata
 from pathlib import Path
 
 import keras
@@ -11,9 +12,7 @@ from keras import layers, ops
 
 import futreg_keras as fk
 from futreg_keras.data.images import crop_resize
-from futreg_keras.sim.protocols import draw_trial
 from futreg_keras.sim.shapes import TARGETS
-from futreg_keras.sim.trials import Episode
 
 PAGE = (Path(__file__).resolve().parents[1] / "docs" / "export.md").read_text(encoding="utf-8")
 [SCRIPT] = [code for code in re.findall(r"```python\n(.*?)```", PAGE, re.S) if "class " in code]
@@ -31,20 +30,20 @@ np.save("actions.npy", actions)
 
 
 class InKeras(fk.Policy):
-    """Decides through Keras itself, since `Policy` runs on LiteRT too."""
+    """Decides through Keras itself, since `Policy` runs on LiteRT too, and keeps every step."""
 
     def reset(self):
-        self.state = np.zeros((1, self.memory_size), np.float32)
+        self.state, self.first = np.zeros((1, self.memory_size), np.float32), True
 
     def act(self, frame, target):
-        image = self.prepare(frame)[None] / np.float32(255)
         inputs = {
-            "frame": image,
-            "target": np.int32([TARGETS.index(target)]),
+            "frame": self.prepare(frame)[None] / np.float32(255),
+            "target": np.int32([self.target_index(target)]),
             "memory": self.state,
         }
         outputs = self.network.predict_on_batch(inputs)
-        self.state = outputs["memory"]
+        self.steps.append((frame, target, self.first, outputs["action"][0]))
+        self.state, self.first = outputs["memory"], False
         return outputs["action"][0]
 
 
@@ -71,17 +70,11 @@ class Untrained(InKeras):
 
 def agreement(policy, folder, protocols, forget=False):
     """The share of steps on which the documented script acts as the Keras policy does."""
-    steps = []
+    policy.steps = steps = []
     for protocol in protocols:
-        for target in policy.targets:
-            episode = Episode(draw_trial(protocol, target, 0, seed=4242), self_stop=True)
-            policy.reset()
-            while not episode.done:
-                frame = episode.observe()
-                action = policy.act(frame, target)
-                steps.append((frame, target, forget or episode.steps == 0, action))
-                episode.step(action)
+        fk.run_trials(policy, protocol, trials=1, seed=4242, self_stop=True)
     frames, targets, firsts, expected = zip(*steps, strict=True)
+    firsts = np.logical_or(firsts, forget)
     assert len(steps) >= 100 and len(np.unique(expected, axis=0)) >= 3
     np.savez(folder / "steps.npz", frames=frames, targets=targets, firsts=firsts)
     fk.export_litert(policy, folder / "policy.tflite")
@@ -92,7 +85,8 @@ def agreement(policy, folder, protocols, forget=False):
 def test_the_documented_script_acts_as_the_shipped_policy(tmp_path):
     protocols = ["paper", "search", "clutter", "new_room"]
     shipped = fk.load_policy()
-    assert agreement(InKeras(shipped.network, shipped.targets), tmp_path, protocols) >= 0.99
+    policy = InKeras(shipped.network, shipped.targets, None, shipped.robot, (), shipped.whole_frame)
+    assert agreement(policy, tmp_path, protocols) >= 0.99
 
 
 @pytest.mark.parametrize("memory_size", [0, 16])
@@ -113,7 +107,11 @@ def test_frames_of_any_shape_are_resized_as_in_training_and_names_survive(tmp_pa
     assert list(path.parent.iterdir()) == [path]
     script = {}
     exec(SCRIPT, script)
-    assert script["LitePolicy"](path).targets == policy.targets
+    lite = script["LitePolicy"](path)
+    assert lite.targets == policy.targets and fk.Robot(**lite.about["robot"]) == policy.robot
+    assert lite.about["problems"] == policy.problems
+    lite.act(np.zeros((9, 9, 3), np.uint8), unicodedata.normalize("NFD", policy.targets[0]))
+    assert lite.status == "approaching"
 
     resize = Interpreter(str(path)).get_signature_runner("crop_resize")
     rng = np.random.default_rng(0)
@@ -121,6 +119,15 @@ def test_frames_of_any_shape_are_resized_as_in_training_and_names_survive(tmp_pa
         frame = rng.integers(0, 256, (*shape, 3), np.uint8)[..., ::-1]
         error = np.round(resize(frame=frame)["image"] * 255) - crop_resize(frame, 32)
         assert np.abs(error).max() <= 2 and abs(error.mean()) < 0.1, shape
+
+
+def test_the_script_of_release_0_1_still_drives(tmp_path):
+    kept, script = Path(__file__).parent / "policy" / "version_1", {}
+    exec((kept / "lite_policy.txt").read_text(), script)
+    lite = script["LitePolicy"](fk.export_litert(fk.load_policy(kept / "shipped"), tmp_path / "a"))
+    recorded = np.load(kept / "decisions.npz")
+    actions = [lite.act(frame, "cone") for frame in recorded["frames"]]
+    np.testing.assert_allclose(actions, recorded["shipped_action"], atol=2e-3)
 
 
 def test_something_that_is_not_a_policy_leaves_the_old_file(tmp_path):

@@ -3,55 +3,69 @@
 import os
 import subprocess
 import sys
+from pathlib import Path
+from types import SimpleNamespace
+from unittest import mock
 
 import keras
 import numpy as np
 import pytest
 from keras import layers, ops
+from toys import counter, frame
 
 import futreg_keras as fk
 from futreg_keras.policy.inference import compiled
-from futreg_keras.sim.trials import Episode, draw_trial
 
-DECIDE = """
+RELEASED = Path(__file__).parent / "version_1" / "shipped"
+DECIDE = f"""
 from unittest import mock
+import numpy as np
 import futreg_keras as fk
-from futreg_keras.robot import agent, simulator_environment
-from futreg_keras.sim.trials import draw_trial
-policy = fk.load_policy()
-step = simulator_environment.SimulatorEnvironment(policy, draw_trial("paper", "cone", 0, 0)).reset()
+from futreg_keras.robot import agent, specs
+from tf_agents.trajectories import restart
+policy, frame = fk.load_policy({str(RELEASED)!r}), np.zeros((64, 64, 3), np.uint8)
 with mock.patch("futreg_keras.policy.inference.Interpreter", side_effect=RuntimeError):  # a refusal
-    policy.act(step.observation["frame"], "cone")
+    policy.act(frame, "cone")
 driver = agent.as_py_policy(policy)
-driver.action(step, driver.get_initial_state(1))
+driver.action(restart(specs.observation(policy, frame, "cone")), driver.get_initial_state(1))
 """
 
 
 def test_a_new_episode_uses_the_networks_new_weights():
-    policy, rng = fk.load_policy(), np.random.default_rng(0)
-    frame = rng.integers(256, size=(64, 64, 3), dtype=np.uint8)
-    inputs = {"frame": frame[None] / 255, "target": np.int32([0]), "memory": policy.memory[None]}
-    before = policy.decide(frame, policy.targets[0])["values"]
-    policy.network.set_weights([0.9 * weight for weight in policy.network.get_weights()])
+    policy = counter()
+    assert policy.act(frame(), "cup")[0] == pytest.approx(0.2)
+    policy.network.set_weights([2 * weight for weight in policy.network.get_weights()])
+    assert policy.act(frame(), "cup")[0] == pytest.approx(0.2)
     policy.reset()
-    after = policy.decide(frame, policy.targets[0])["values"]
-    assert not np.allclose(before, after, atol=1e-2)
-    assert after == pytest.approx(policy.network.predict_on_batch(inputs)["values"][0], abs=1e-3)
+    assert policy.act(frame(), "cup")[0] == pytest.approx(0.4)
+
+
+def test_a_new_episode_with_the_same_weights_converts_nothing():
+    policy = counter()
+    with mock.patch("futreg_keras.policy.policy.compiled", wraps=compiled) as convert:
+        for _ in range(3):
+            policy.reset()
+            policy.act(frame(), "cup")
+    assert convert.call_count == 1
 
 
 def test_the_shipped_policy_decides_quietly_on_litert_as_keras_does(capfd):
-    policy, episode = fk.load_policy(), Episode(draw_trial("clutter", "cone", 0, seed=4242))
-    assert type(compiled(policy.network)).__name__ == "SignatureRunner"
-    while not episode.done:
-        frame = episode.observe()[::2, ::2]
-        inputs = {"frame": frame / 255, "target": policy.targets.index("cone")}
+    policy, agreed = fk.load_policy(), []
+
+    def act(seen, target):
+        inputs = {"frame": policy.prepare(seen) / 255, "target": policy.target_index(target)}
         inputs["memory"] = policy.memory
         expected = policy.network.predict_on_batch({n: np.array([v]) for n, v in inputs.items()})
-        decision = policy.decide(frame, "cone")
-        for name, value in expected.items():
-            assert decision[name] == pytest.approx(value[0], abs=1e-3), name
-        episode.step(decision["action"])
-    assert episode.steps > 5 and capfd.readouterr() == ("", "")
+        decision = policy.decide(seen, target)
+        for name in ("action", "values"):
+            agreed.append(np.allclose(decision[name], expected[name][0], rtol=1e-3, atol=1e-3))
+        return decision["action"]
+
+    actor = SimpleNamespace(reset=policy.reset, act=act, robot=policy.robot)
+    with mock.patch("futreg_keras.sim.trials.tqdm", lambda trials, **_: trials):
+        fk.run_trials(actor, "clutter", trials=1, seed=4242, targets=["cone"])
+    assert type(policy._run).__name__ == "SignatureRunner"
+    assert len(agreed) > 10 and all(agreed) and capfd.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize("memory_size", [0, 2])
