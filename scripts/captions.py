@@ -1,6 +1,7 @@
 """The published tables and figures as LaTeX floats with captions, and a gallery of them."""
 
 import re
+from collections import defaultdict
 
 import pandas as pd
 
@@ -91,7 +92,6 @@ _GALLERY = r"""% Every table and figure, in a two-column 10 pt template: pdflate
 \usepackage{booktabs,graphicx}
 \extrafloats{60}
 \frenchspacing
-\renewcommand{\dblfloatpagefraction}{0.7}
 \begin{document}
 """
 _LETTERS_IN_A_COLUMN = 63  # of 8 pt Computer Modern, which is wider than Times
@@ -102,16 +102,41 @@ def _float(kind: str, wide: bool, *parts: str) -> str:
     return "\n".join([f"\\begin{{{kind}}}[tp]", r"\centering", *parts, f"\\end{{{kind}}}", ""])
 
 
-def _caption(name: str, more: str = "") -> str:
+def notes(trials: pd.DataFrame) -> dict[str, str]:
+    """What the records add to some captions."""
+    rooms = trials[trials.protocol == "new_room"].groupby(["model", "seed"]).room
+    shared = rooms.nunique()[rooms.nunique() < rooms.size()].groupby("model").max()
+    added = defaultdict(str)
+    for name, prefix in ("ablations", "ablation_"), ("demonstrations", "demonstrations_"):
+        seeds = trials.seed[trials.model.str.startswith(prefix)].nunique()
+        added[name] = " There is one training seed." * (seeds == 1)
+    for count, own in shared.groupby(shared):
+        ablated = own.index.str.startswith("ablation_")
+        if ablated.any():
+            added["ablations"] += f" The trials in new rooms share {count} rooms."
+        if not ablated.all():
+            added["protocols"] += (
+                f" The trials in new rooms of the paper's models share {count} rooms."
+            )
+    same = {
+        "table_ablations": "ablations",
+        "table_protocols": "protocols",
+        "table_summary": "protocols",
+    }
+    added.update({name: added[figure] for name, figure in same.items()})
+    return added
+
+
+def _caption(name: str, more: str) -> str:
     text = CAPTIONS["table_outcomes" if name.startswith("table_outcomes") else name]
     return f"\\caption{{{escape(text + more)}}}\n\\label{{{name}}}"
 
 
-def table_float(name: str, table: pd.DataFrame) -> str:
+def table_float(name: str, table: pd.DataFrame, more: str) -> str:
     """Over both columns if it is too wide for one."""
     cells = table.reset_index().items()
     letters = sum(1 + max(map(len, [*re.split(r" \(|, ", name), *own])) for name, own in cells)
-    more = f" {table.attrs['setting']}" if "setting" in table.attrs else ""
+    more += table.attrs.get("setting", "")
     if table.attrs.get("best"):
         more += (
             " The best is bold" + ", the expert aside" * ("Scripted expert" in table.index) + "."
@@ -123,10 +148,12 @@ def table_float(name: str, table: pd.DataFrame) -> str:
     return _float("table", wide, _caption(name, more), small, to_latex(table).rstrip())
 
 
-def figure_float(name: str, wide: bool) -> str:
-    return _float("figure", wide, f"\\includegraphics{{{name}.pdf}}", _caption(name))
+def figure_float(name: str, wide: bool, more: str) -> str:
+    return _float("figure", wide, f"\\includegraphics{{{name}.pdf}}", _caption(name, more))
 
 
-def gallery(names: list[str]) -> str:
-    inputs = "".join(f"\\input{{{name}.float.tex}}\n" for name in names)
+def gallery(*groups: list[str]) -> str:
+    inputs = "\\clearpage\n".join(
+        "".join(f"\\input{{{name}.float.tex}}\n" for name in names) for names in groups
+    )
     return f"{_GALLERY}{inputs}\\end{{document}}\n"

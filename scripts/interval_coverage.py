@@ -13,7 +13,7 @@ from scipy.special import expit
 from futreg_keras import runtime
 from futreg_keras.report.statistics import ALPHA, compare, interval
 
-TRIALS, REPEATS = 350, 1000
+TRIALS, REPEATS = 350, 500
 
 
 class Case(NamedTuple):

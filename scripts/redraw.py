@@ -5,7 +5,7 @@ It also rewrites each table that README.md or a page of docs/ holds between thes
     <!-- table table2: cloning q scene_conv -->
     <!-- end table -->
 
-The name is a key of `all_tables`. The models after the colon are optional, and pick its rows.
+The name is a key of `all_tables` or `page_tables`. Models after the colon, if any, pick its rows.
 """
 
 import re
@@ -26,7 +26,7 @@ from scripts import captions
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-MARKED = re.compile(r"^(<!-- table (\w+):?(.*?)-->\n).*?^(<!-- end table -->)", re.M | re.S)
+MARKED = re.compile(r"^(<!-- table ([\w-]+):?(.*?)-->\n).*?^(<!-- end table -->)", re.M | re.S)
 
 OWN_STOP = ("open", "blocked", "hidden", "absent")
 CHARTED = ("paper", "search", "clutter", "new_room")
@@ -60,9 +60,18 @@ def _read(records: Path, name: str) -> pd.DataFrame:
     return pd.read_csv(records / f"{name}.csv", low_memory=False)
 
 
+def _trials(records: Path) -> pd.DataFrame:
+    """A world goes by its folder's name, without the hash of its files."""
+    trials = complete(_read(records, "trials"))
+    names = trials.world.str.replace(r"-[0-9a-f]{10}$", "", regex=True)
+    if names.nunique() < trials.world.nunique():
+        raise ValueError(f"The records mix versions of a world: {sorted(set(trials.world))}")
+    return trials.assign(world=names)
+
+
 def all_tables(records: Path) -> dict[str, pd.DataFrame]:
     """Each table for which there are records."""
-    trials = complete(_read(records, "trials"))
+    trials = _trials(records)
     stopping = trials.protocol.isin(OWN_STOP)
     real = _read(records, "freiburg_prediction_scores")
     real_errors = _read(records, "freiburg_action_errors")
@@ -80,7 +89,7 @@ def all_tables(records: Path) -> dict[str, pd.DataFrame]:
     models = ~trials.model.str.startswith(("ablation_", "demonstrations_"))
     for world, own in trials[stopping & models].groupby("world"):  # All at once overfill a page.
         made[f"table_outcomes_{world}"] = table = tables.outcome_table(own)
-        table.attrs["setting"] = f"World: {world}. Robots: {', '.join(own.robot.unique())}."
+        table.attrs["setting"] = f" World: {world}. Robots: {', '.join(own.robot.unique())}."
     recorded = set(zip(trials.model, trials.protocol, strict=True))
     for name, questions in COMPARISONS.items():
         asked = [(a, b, key) for a, b, key in questions if {(a, key), (b, key)} <= recorded]
@@ -90,9 +99,16 @@ def all_tables(records: Path) -> dict[str, pd.DataFrame]:
     return {name: table for name, table in made.items() if len(table)}
 
 
+def page_tables(records: Path) -> dict[str, pd.DataFrame]:
+    """What only the pages show."""
+    shares = _read(records, "coverage").set_index("case").rename(index=str.capitalize)
+    shares.columns = ["Interval holds the rate (%)", "Equal models told apart (%)"]
+    return {"coverage": (100 * shares).map("{:.1f}".format).rename_axis("Case")}
+
+
 def all_figures(records: Path) -> dict[str, Figure]:
     """Each figure for which there are records."""
-    trials, curves = complete(_read(records, "trials")), _read(records, "curves")
+    trials, curves = _trials(records), _read(records, "curves")
     ablations = trials[trials.model.str.startswith("ablation_")]
     sweep = trials[trials.model.str.startswith("demonstrations_")]
     models = trials.drop([*ablations.index, *sweep.index])
@@ -150,7 +166,7 @@ def filled(page: str, made: dict[str, pd.DataFrame]) -> str:
 def redraw(records: Path, folder: Path, pages: list[Path]) -> None:
     """Every table and figure, a gallery of them, and the pages' tables."""
     made, figures = all_tables(records), all_figures(records)
-    names = [*made, *figures]
+    names, notes = [*made, *figures], captions.notes(_trials(records))
     for old in list(folder.glob("*.float.tex")):  # Drawn earlier, from records that are gone.
         if (name := old.name.removesuffix(".float.tex")) not in names:
             kinds = ("csv", "tex") if name.startswith("table") else ("pdf", "png")
@@ -158,15 +174,17 @@ def redraw(records: Path, folder: Path, pages: list[Path]) -> None:
                 path.unlink(missing_ok=True)
     for name, table in made.items():
         tables.save_table(table, folder, name)
-        write_file(folder / f"{name}.float.tex", captions.table_float(name, table).encode())
+        snippet = captions.table_float(name, table, notes[name])
+        write_file(folder / f"{name}.float.tex", snippet.encode())
     for name, figure in figures.items():
         save_figure(figure, folder, name)
-        snippet = captions.figure_float(name, wide=figure.get_figwidth() > COLUMN)
+        snippet = captions.figure_float(name, figure.get_figwidth() > COLUMN, notes[name])
         write_file(folder / f"{name}.float.tex", snippet.encode())
         plt.close(figure)
-    write_file(folder / "gallery.tex", captions.gallery(names).encode())
+    write_file(folder / "gallery.tex", captions.gallery([*made], [*figures]).encode())
+    shown = made | page_tables(records)
     for page in pages:
-        write_file(page, filled(page.read_text(encoding="utf-8"), made).encode())
+        write_file(page, filled(page.read_text(encoding="utf-8"), shown).encode())
 
 
 if __name__ == "__main__":

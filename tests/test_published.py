@@ -46,7 +46,7 @@ def test_the_gallery_compiles_and_everything_fits(redrawn, tmp_path):
 
 
 def test_the_pages_tables_are_those_of_the_records():
-    made = redraw.all_tables(FIGURES)
+    made = redraw.all_tables(FIGURES) | redraw.page_tables(FIGURES)
     pages = [page.read_text(encoding="utf-8") for page in redraw.PAGES]
     assert sum(page.count("<!-- table ") for page in pages) >= 9
     for page in pages:

@@ -65,15 +65,16 @@ def success_rates(
     trials = complete(trials[trials.protocol.isin(protocols)])
     keys = differing(trials)
     groups = [
-        (model, ", ".join([label(model), *place[1:]]), own)
+        group
         for model in in_order(trials.model)
-        for place, own in trials[trials.model == model].groupby(["model", *keys], sort=False)
+        for group in trials[trials.model == model].groupby(["model", *keys], sort=False)
     ]
+    names = [", ".join([label(model), *place]) for (model, *place), _ in groups]
     size = (width or (PAGE if len(protocols) > 1 else COLUMN), lines(5 + 1.3 * len(groups)))
     figure, grid = plt.subplots(1, len(protocols), figsize=size, sharey=True, squeeze=False)
     marks = {}
     for axes, protocol in zip(grid[0], protocols, strict=True):
-        for row, (model, _, everywhere) in enumerate(groups):
+        for row, ((model, *_), everywhere) in enumerate(groups):
             if (own := everywhere[everywhere.protocol == protocol]).empty:
                 continue
             rate, low, high = interval(own)
@@ -85,7 +86,7 @@ def success_rates(
                 (marks["paper (real)"],) = axes.plot(PAPER_TABLE_2[model][-1], row, "kx", mew=0.7)
         title = PROTOCOLS.get(protocol, protocol) * (len(protocols) > 1)
         axes.set(xlim=(-4, 104), ylim=(len(groups) - 0.4, -0.6), xlabel="success (%)", title=title)
-        axes.set_yticks(range(len(groups)), [name for _, name, _ in groups])
+        axes.set(xticks=[0, 50, 100], yticks=range(len(groups)), yticklabels=names)
         axes.grid(color="0.92")
     if marks:
         figure.legend(marks.values(), marks, loc="outside upper right", ncols=2)
@@ -94,16 +95,17 @@ def success_rates(
 
 @styled
 def demonstrations(trials: pd.DataFrame, width: float = COLUMN) -> Figure:
-    """The success of the models named `demonstrations_N` against N."""
+    """The success of `geometric` from N demonstrations, in the rows named `demonstrations_N`."""
     trials = complete(trials[trials.model.str.match(r"demonstrations_\d+$")])
     trials["shown"] = trials.model.str.removeprefix("demonstrations_").astype(int)
     keys = differing(trials)
     figure, (axes,) = _panels(1, width)
+    axes.set_prop_cycle(color=[colour("geometric")] * 4, linestyle=["-", "--", ":", "-."])
     for (protocol, *place), own in trials.groupby(["protocol", *keys], sort=False):
         counts = sorted(set(own.shown))
         rate, low, high = np.transpose([interval(own[own.shown == count]) for count in counts])
         name = ", ".join([PROTOCOLS.get(protocol, protocol), *place])
-        axes.errorbar(counts, rate, np.abs([rate - low, high - rate]), fmt="o-", label=name)
+        axes.errorbar(counts, rate, np.abs([rate - low, high - rate]), marker="o", label=name)
     axes.set(xscale="log", xlabel="demonstrations of each target", ylabel="success (%)")
     axes.set(ylim=(0, 103), xticks=trials.shown.unique(), xticklabels=trials.shown.unique())
     axes.minorticks_off()
