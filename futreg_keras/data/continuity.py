@@ -4,6 +4,8 @@ Each step is judged against the stream's own usual step, so one rule serves odom
 a drive that keeps one frame per action.
 """
 
+import math
+
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
@@ -17,6 +19,7 @@ STILL = (0.001, 0.001)
 SMALLEST_JUMP = (0.1, 0.2)
 BRISK_SECOND = (1.5, 3.0)
 LARGEST_LONE_STEP = (0.4, 1.1)
+PLACE = (0.02, math.radians(1))  # How far odometry may wander at rest.
 
 
 def find_breaks(poses: np.ndarray, times: np.ndarray | None) -> np.ndarray:
@@ -41,6 +44,16 @@ def find_breaks(poses: np.ndarray, times: np.ndarray | None) -> np.ndarray:
     at_origin = (offset <= 1.1 * usual).all(-1)
     reset = at_origin & (steps - offset > np.maximum(1.5 * usual, SMALLEST_JUMP)).any(-1)
     return np.flatnonzero(gap | jump | reset) + 1
+
+
+def places(poses: np.ndarray, size: tuple[float, float] = PLACE) -> np.ndarray:
+    """0, and each index at which the robot is over `size` from where it was at the last one."""
+    starts, (x0, y0, yaw0) = [], (np.inf, np.inf, np.inf)
+    for index, (x, y, yaw) in enumerate(np.c_[poses[:, :2], np.unwrap(poses[:, 2])].tolist()):
+        if math.hypot(x - x0, y - y0) > size[0] or abs(yaw - yaw0) > size[1]:
+            starts.append(index)
+            x0, y0, yaw0 = x, y, yaw
+    return np.array(starts, int)
 
 
 def _usual_step(steps: np.ndarray, axis: int) -> np.ndarray:

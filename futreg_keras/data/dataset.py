@@ -17,14 +17,14 @@ from futreg_keras.data import images, readers
 from futreg_keras.data.cache import digest
 from futreg_keras.data.files import staged
 from futreg_keras.data.mapped import mapping
+from futreg_keras.data.readers.consistency import check_aspects, check_distinct, check_ending
 from futreg_keras.data.readers.frames import Size
-from futreg_keras.data.readers.layout import EXPLORATION, find_runs
+from futreg_keras.data.readers.layout import EXPLORATION, Source, find_runs
 from futreg_keras.data.readers.robot_toml import read_robot_toml, robot_of
 from futreg_keras.data.run import Run
 from futreg_keras.data.stored import cached_run
 
 FORMAT_VERSION = 2  # Version 1 has no robot and no cameras.
-ASPECT_TOLERANCE = 0.02  # 848x480 passes for 16:9.
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +159,7 @@ def read_dataset(
     pose_topic: str | None = None,
 ) -> Dataset:
     """Read `exploration/<run>`, `expert/<target>/<run>` and any `held_out/` and `robot.toml`."""
-    return _read(folder, readers.read_run, size, image_topic=image_topic, pose_topic=pose_topic)
+    return _read(folder, _read_source, size, image_topic=image_topic, pose_topic=pose_topic)
 
 
 def cached_dataset(
@@ -172,39 +172,36 @@ def cached_dataset(
     """`read_dataset`, with each run decoded once into the workspace and its frames mapped."""
     code = digest(readers.modules())
 
-    def read(path: Path, **options: Any) -> Run:
-        key = (readers.fingerprint(path), options, code)
-        return cached_run("run", key, partial(readers.read_run, path, **options))
+    def read(source: Source, **options: Any) -> Run:
+        key = (list(map(readers.fingerprint, source.parts)), source.copies, options, code)
+        return cached_run("run", key, partial(_read_source, source, **options))
 
     return _read(folder, read, size, image_topic=image_topic, pose_topic=pose_topic)
 
 
+def _read_source(source: Source, **options: Any) -> Run:
+    run = readers.read_run(*source.parts, **options)
+    notes = (f"{name} was left out as a backup or copy of this run" for name in source.copies)
+    return replace(run, notes=(*run.notes, *notes))
+
+
 def _read(folder: str | Path, read: Callable[..., Run], size: Size, **topics: Any) -> Dataset:
     folder = Path(folder).expanduser()
-    paths, held_out = find_runs(folder)
+    sources, held_out = find_runs(folder)
     stated = read_robot_toml(folder)
-    everything = [path for group in paths.values() for path in group]
-    with tqdm(everything, desc="Reading runs", unit="run") as progress:
-        runs = {path: read(path, size=size, **topics) for path in progress}
-    robot = robot_of(stated, runs)
+    jobs = [source for group in sources.values() for source in group]
+    with tqdm(jobs, desc="Reading runs", unit="run") as progress:
+        runs = {source.parts[0]: read(source, size=size, **topics) for source in progress}
+    robot, groups = robot_of(stated, runs), {}
     if size == "whole":
-        _check_aspects(runs, robot, "robot.toml" if "aspect" in stated else str(everything[0]))
-    groups = {group: [runs[path] for path in paths[group]] for group in paths}
+        check_aspects(runs, robot.aspect, "robot.toml" if "aspect" in stated else jobs[0].parts[0])
+    for group in sources:
+        own = {source.parts[0]: runs[source.parts[0]] for source in sources[group]}
+        check_distinct(own)
+        if group != EXPLORATION:
+            check_ending(own)
+        groups[group] = list(own.values())
     return Dataset(groups.pop(EXPLORATION), groups, held_out or None, robot)
-
-
-def _check_aspects(runs: dict[Path, Run], robot: Robot, source: str) -> None:
-    for path, run in runs.items():
-        aspect, fits = (
-            run.camera["aspect"],
-            run.frames.shape[1:3] == images.whole_shape(robot.aspect),
-        )
-        if not fits or abs(aspect / robot.aspect - 1) > ASPECT_TOLERANCE:
-            raise ValueError(
-                f"The frames' aspect (width over height) is {aspect:.3f} in {path}, but "
-                f"{robot.aspect:.3f} in {source}. Whole frames must come from one camera in one "
-                "mode, since each mode sees a different part of the room. Take the odd runs out."
-            )
 
 
 def _split_in_time(run: Run) -> tuple[list[Run], list[Run]]:

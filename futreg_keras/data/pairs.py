@@ -1,6 +1,5 @@
 """Pairs of frames one action apart, chosen by distance and angle so that any frame rate works."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -8,11 +7,11 @@ import numpy as np
 from scipy.ndimage import maximum_filter1d, minimum_filter1d
 
 from futreg_keras.body import Robot
+from futreg_keras.data.continuity import places
 from futreg_keras.data.mapped import JoinedFrames
 from futreg_keras.data.run import Run
 from futreg_keras.poses import relative
 
-PLACE = (0.02, np.radians(1))  # The metres and radians that odometry may wander at rest.
 STOP = 4  # A place with over this many times the usual number of frames is a stop.
 
 
@@ -45,11 +44,7 @@ def without_stops(poses: np.ndarray) -> np.ndarray:
 
     Of a stop, only as many frames are kept as a place usually has: its last ones.
     """
-    starts, (x0, y0, yaw0) = [], (np.inf, np.inf, np.inf)
-    for index, (x, y, yaw) in enumerate(np.c_[poses[:, :2], np.unwrap(poses[:, 2])].tolist()):
-        if math.hypot(x - x0, y - y0) > PLACE[0] or abs(yaw - yaw0) > PLACE[1]:
-            starts.append(index)
-            x0, y0, yaw0 = x, y, yaw
+    starts = places(poses)
     ends = np.append(starts, len(poses))[1:]
     counts = ends - starts
     usual = np.quantile(np.append(counts, 1), 0.5, method="lower")

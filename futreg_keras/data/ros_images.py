@@ -1,12 +1,12 @@
-"""The pixels of ROS image messages, and of image files, as RGB uint8 arrays."""
+"""The pixels of ROS image messages, and of image files, as RGB arrays."""
 
 import io
 import re
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 MAX_PIXELS = 40_000_000
 FILE_FORMATS = ("JPEG", "PNG", "BMP", "TIFF", "WEBP", "PPM")
@@ -26,10 +26,28 @@ def is_depth(encoding: str) -> bool:
     return bool(re.search("16uc1|16sc1|32fc1|64fc1|depth", encoding.lower()))
 
 
-def decode_raw(
+def decode_raw(*image: Any) -> np.ndarray:
+    """The uint8 picture in a `sensor_msgs/Image`, from the arguments of `raw_samples`."""
+    return eight_bits(raw_samples(*image))[0]
+
+
+def decode_compressed(data: bytes, format: str) -> np.ndarray:
+    """The uint8 picture in a `sensor_msgs/CompressedImage`."""
+    return eight_bits(compressed_samples(data, format))[0]
+
+
+def eight_bits(samples: np.ndarray) -> tuple[np.ndarray, int]:
+    """The highest 8 bits in use, and how many are: cameras put 10, 12 or 14 in 16-bit words."""
+    if samples.dtype == np.uint8:
+        return samples, 8
+    bits = next((bits for bits in (10, 12, 14) if samples.max() < 2**bits), 16)
+    return (samples >> bits - 8).astype(np.uint8), bits
+
+
+def raw_samples(
     data: bytes, height: int, width: int, encoding: str, step: int, is_bigendian: bool = False
 ) -> np.ndarray:
-    """The picture in a `sensor_msgs/Image`."""
+    """The RGB samples, of 8 or 16 bits, in a `sensor_msgs/Image`."""
     _check_size(height, width)
     name = ALIASES.get(encoding.lower(), encoding.lower())
 
@@ -46,8 +64,10 @@ def decode_raw(
     if plain := PLAIN.fullmatch(name):
         layout, depth = plain[1], int(plain[2]) // 8
         channels = len(layout) if layout[:3] in ("rgb", "bgr") else 1
-        samples = rows(height, width * channels * depth).reshape(height, width, channels, depth)
-        pixels = samples[..., 0 if is_bigendian else -1]  # The most significant byte.
+        samples = rows(height, width * channels * depth).view(
+            f"{'>' if is_bigendian else '<'}u{depth}"
+        )
+        pixels = samples.reshape(height, width, channels)
         if layout.startswith("bayer"):
             return _demosaic(pixels[..., 0], layout[-4:])
         return pixels.take([0, 0, 0] if channels == 1 else [layout.index(c) for c in "rgb"], -1)
@@ -66,14 +86,14 @@ def decode_raw(
     )
 
 
-def decode_compressed(data: bytes, format: str) -> np.ndarray:
-    """The picture in a `sensor_msgs/CompressedImage`."""
+def compressed_samples(data: bytes, format: str, shortest_side: int | None = None) -> np.ndarray:
+    """The RGB samples in a `sensor_msgs/CompressedImage`."""
     name = format.lower()
     if is_depth(name):
         raise ValueError(f"the format {format!r} holds depth, not a picture")
     if re.search(r"h\.?26[45]|hevc|theora", name):
         raise ValueError(f"the format {format!r} is video; record JPEG, PNG or raw images")
-    pixels = decode_file(io.BytesIO(data))
+    pixels = file_samples(io.BytesIO(data), None if "bayer" in name else shortest_side)
     mosaic = re.match("bayer_(rggb|bggr|gbrg|grbg)", name)
     if mosaic and not re.search("compressed (bgr|rgb)", name):
         return _demosaic(pixels[..., 0], mosaic[1])
@@ -81,14 +101,20 @@ def decode_compressed(data: bytes, format: str) -> np.ndarray:
     return np.ascontiguousarray(pixels[..., ::-1]) if "compressed rgb" in name else pixels
 
 
-def decode_file(file: Path | IO[bytes]) -> np.ndarray:
-    """The picture in a JPEG, PNG or similar file."""
+def file_samples(file: Path | IO[bytes], shortest_side: int | None = None) -> np.ndarray:
+    """The upright RGB samples in a JPEG, PNG or similar file.
+
+    A JPEG is decoded at a half, a quarter or an eighth of its size if that leaves `shortest_side`.
+    """
     try:
         with Image.open(file, formats=FILE_FORMATS) as image:
             _check_size(image.height, image.width)
+            if shortest_side and image.width % 8 == image.height % 8 == 0:
+                image.draft(None, (shortest_side, shortest_side))
+            ImageOps.exif_transpose(image, in_place=True)
             if image.mode.startswith("I"):  # Pillow would clip 16-bit grey to white.
-                return (np.asarray(image) >> 8).astype(np.uint8)[..., None].repeat(3, -1)
-            return np.asarray(image.convert("RGB"))
+                return np.asarray(image).astype(np.uint16)[..., None].repeat(3, -1)
+            return np.asarray(image if image.mode == "RGB" else image.convert("RGB"))
     except Image.DecompressionBombError as error:
         raise ValueError(f"the image is past the limit of {MAX_PIXELS:,} pixels") from error
     except Image.UnidentifiedImageError as error:
@@ -108,7 +134,7 @@ def _demosaic(mosaic: np.ndarray, pattern: str) -> np.ndarray:
     even = np.pad(mosaic, [(0, height % 2), (0, width % 2)], "reflect")
     cells = np.stack([even[0::2, 0::2], even[0::2, 1::2], even[1::2, 0::2], even[1::2, 1::2]], -1)
     planes = [cells[..., [site == colour for site in pattern]].mean(-1) for colour in "rgb"]
-    return np.stack(planes, -1).astype(np.uint8).repeat(2, 0).repeat(2, 1)[:height, :width]
+    return np.stack(planes, -1).astype(mosaic.dtype).repeat(2, 0).repeat(2, 1)[:height, :width]
 
 
 def _from_yuv(y: np.ndarray, u: np.ndarray, v: np.ndarray) -> np.ndarray:

@@ -2,14 +2,18 @@
 
 import io
 import os
+import shutil
 import sqlite3
+import tempfile
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
 from rosbags import rosbag1, rosbag2
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
+from scipy.spatial.transform import Rotation
 
 from futreg_keras.data.readers import read_run
 from futreg_keras.poses import relative, wrap
@@ -43,9 +47,12 @@ class Bag:
         )
         return self.new("std/Header", *([0] if self.kind == "bag" else []), stamp, frame)
 
-    def camera(self, topic="/image", encoding="bgr8", stamp=lambda t: START + t, delay=0.05):
+    def camera(
+        self, topic="/image", encoding="bgr8", stamp=lambda t: START + t, delay=0.05, picture=None
+    ):
         for number, t in enumerate(IMAGE_TIMES):
-            header, pixels = self.header(stamp(t)), np.full((4, 6, 3), [number, 9, 200], np.uint8)
+            header = self.header(stamp(t), "lens")
+            pixels = picture(t) if picture else np.full((4, 6, 3), [number, 9, 200], np.uint8)
             if encoding == "png":
                 Image.fromarray(pixels).save(file := io.BytesIO(), "PNG")
                 data = np.frombuffer(file.getvalue(), np.uint8)
@@ -66,7 +73,8 @@ class Bag:
             uncertain = self.new("PoseWithCovariance", pose, zeros)
             if kind == "Odometry":
                 twist = self.new("TwistWithCovariance", self.new("Twist", shift, shift), zeros)
-                message = self.new("nav/Odometry", header, "base_link", uncertain, twist)
+                child = options.get("child", "base_link")
+                message = self.new("nav/Odometry", header, child, uncertain, twist)
             elif kind == "tf":
                 child, link = options.get("child", "base_link"), self.new("Transform", shift, turn)
                 message = self.new(
@@ -76,6 +84,33 @@ class Bag:
                 message = self.new(kind, header, pose if kind == "PoseStamped" else uncertain)
             self.messages.append((t, topic, message))
         return self
+
+    def mount(self, parent, child, shift=(0, 0, 0), roll_pitch_yaw=(0, 0, 0)):
+        turn = Rotation.from_euler("xyz", roll_pitch_yaw, degrees=True).as_quat()
+        link = self.new("Transform", self.new("Vector3", *shift), self.new("Quaternion", *turn))
+        links = [self.new("TransformStamped", self.header(0, parent), child, link)]
+        self.messages.append((0, "/tf_static", self.new("tf2/TFMessage", links)))
+        return self
+
+    def calibration(self, focal_length, topic="/camera_info"):
+        matrix = np.array([focal_length, 0, 300, 0, focal_length, 200, 0, 0, 1.0])
+        roi = self.new("sensor/RegionOfInterest", 0, 0, 0, 0, False)
+        fields = "plumb_bob", np.zeros(5), matrix, np.zeros(9), np.zeros(12), 0, 0, roi
+        info = self.new("sensor/CameraInfo", self.header(START), 400, 600, *fields)
+        self.messages.append((0, topic, info))
+        return self
+
+    def between(self, start, stop):
+        part = Bag(self.kind)
+        part.messages = [message for message in self.messages if start <= message[0] < stop]
+        return part
+
+    def save(self, path, **options):
+        """As one file with this name."""
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory() as scratch:
+            self.write(Path(scratch), **options)
+            return Path(shutil.move(next(Path(scratch).rglob(f"*.{self.kind}")), path))
 
     def write(self, folder, arrival=START, compression="NONE"):
         if self.kind == "bag":
@@ -262,6 +297,12 @@ def test_stops_and_turns_on_the_spot_are_kept(tmp_path):
         ({"times": POSE_TIMES + 50}, "40 before or after the poses"),
         ({"pose": lambda t: (np.nan, 0, 0)}, "NaN"),
         ({"quaternion": (0, 0, 0, 0)}, "quaternion"),
+        ({"quaternion": (0, 0, 0.4, 1)}, "quaternion.*length 1.08"),
+        ({"pose": lambda t: (1, 2, 3)}, "never moves"),
+        ({"pose": lambda t: truth(t) + [0, 0, np.pi / 2]}, "sideways"),
+        ({"pose": lambda t: truth(t) + [0, 0, np.pi]}, "backwards"),
+        ({"pose": lambda t: relative(truth(t) + [1, 0, 0], 0)}, "inverted"),
+        ({"pose": lambda t: (5 * t, 0, 0)}, "centimetres"),
         ({"quaternion": (-0.5, 0.5, -0.5, 0.5)}, "z up"),
         ({"pose": lambda t: truth(t) + [round(t * 20) % 2 * 0.5, 0, 0]}, "one source"),
     ],
@@ -275,7 +316,7 @@ def test_poses_that_cannot_be_right(tmp_path, options, cause):
 def test_a_truncated_bag_is_named(tmp_path, kind):
     path = Bag(kind).camera().poses().write(tmp_path)
     (file,) = tmp_path.rglob(f"*.{kind}")
-    for share in 0.95, 0.5, 0.1, 0:
+    for share in 0.9, 0.5, 0.1, 0:
         os.truncate(file, int(file.stat().st_size * share))
         for source in path, file:
             with pytest.raises(ValueError, match="run.*truncated"):

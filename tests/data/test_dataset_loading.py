@@ -62,7 +62,7 @@ def test_exploration_alone_is_a_data_set(tmp_path):
 
 def test_a_held_out_folder_fixes_the_split(tmp_path):
     write(tmp_path, "exploration/z", "expert/mug/y", "expert/mug/z", "expert/bin/y", "expert/bin/z")
-    write(tmp_path / "held_out", "exploration/a", "expert/mug/a")
+    write(tmp_path / "held_out", "expert/mug/a", "exploration/a")
     train, test = read_dataset(tmp_path, 8).split()
     assert (names(train.exploration), names(test.exploration)) == (["z"], ["a"])
     assert (names(train.expert["mug"]), names(test.expert["mug"])) == (["y", "z"], ["a"])
@@ -93,7 +93,7 @@ def test_nothing_is_overlooked(tmp_path):
     with pytest.raises(ValueError, match="mug has no runs"):
         read_dataset(tmp_path, 8)
     (tmp_path / "expert/mug/a.bag.active").touch()
-    with pytest.raises(ValueError, match="a.bag.active.*reindex"):
+    with pytest.raises(ValueError, match="a.bag.active.*no messages"):
         read_dataset(tmp_path, 8)
 
 

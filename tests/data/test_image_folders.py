@@ -9,8 +9,9 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from futreg_keras.data.images import crop_resize
+from futreg_keras.data.images import crop_resize, resize
 from futreg_keras.data.readers import frames, read_run, write_run
+from futreg_keras.data.ros_images import decode_compressed
 from futreg_keras.data.run import Run
 from futreg_keras.poses import wrap
 
@@ -46,7 +47,7 @@ def assert_right(run):
 SAVED_AS = {
     "clean": CLEAN,
     "decimal commas": CLEAN.replace(",", ";").replace(".", ",").replace(",png", ".png"),
-    "tabs in UTF-16": CLEAN.replace(",", "\t").encode("utf-16"),
+    "tabs": CLEAN.replace(",", "\t"),
     "spaces": CLEAN.replace(",", "  "),
     "byte-order mark and CRLF": "\ufeff" + CLEAN.replace("\n", "\r\n"),
     "CR": CLEAN.replace("\n", "\r"),
@@ -58,6 +59,8 @@ SAVED_AS = {
     "Windows paths": CLEAN.replace("img/", ".\\img\\"),
     "another machine's paths": CLEAN.replace("img/", "C:\\runs\\one\\img\\"),
     "typographic minus": CLEAN.replace("-", "\N{MINUS SIGN}"),
+    "a minus among letters": f"Fahrt ins Büro\n{CLEAN}".replace("-", "\N{MINUS SIGN}"),
+    **{name: CLEAN.replace(",t\n", f",{name}\n") for name in ("Time", "timestamp", "%time", "t_s")},
     "sorted as text": "\n".join([HEADER, *sorted(ROWS)]),
 }
 
@@ -84,9 +87,61 @@ def test_grouped_digits_with_a_decimal_mark_are_unambiguous(tmp_path, time):
     assert read_csv(tmp_path, f"image;x;y;yaw;t\nimg/0.png;0;0;0;{time}").times == [1700000.25]
 
 
+@pytest.mark.parametrize(
+    "time",
+    ["1714557600.25", "1714557600250", "1714557600250000000", "2024-05-01T12:00:00.25+02:00"],
+)
+def test_a_date_gives_its_unit_away(tmp_path, time):
+    run = read_csv(tmp_path, f"image,x,y,yaw,timestamp\nimg/0.png,0,0,0,{time}")
+    assert run.times == pytest.approx([1714557600.25], abs=1e-5)
+
+
+def test_a_column_that_may_hold_the_times_is_noted(tmp_path):
+    run = read_csv(tmp_path, CLEAN.replace(",t\n", ",capture_time\n"))
+    assert run.times is None and "capture_time was not used" in run.notes[0]
+
+
+@pytest.mark.parametrize("orientation, turns", [(3, 2), (6, 1), (8, -1)])
+def test_exif_orientation_is_applied(tmp_path, orientation, turns):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    upright = FRAMES[0, :, :, 0].repeat(32, 0).repeat(32, 1)
+    Image.fromarray(np.rot90(upright, turns)).save(tmp_path / "0.jpg", exif=exif)
+    (tmp_path / "poses.csv").write_text("image,x,y,yaw\n0.jpg,0,0,0")
+    assert np.abs(read_run(tmp_path).frames[0, :, :, 0].astype(int) - upright).max() < 4
+    assert read_run(tmp_path, size=8).camera == {"aspect": 4 / 3}
+
+
+@pytest.mark.parametrize("bits", [10, 12, 16])
+def test_sixteen_bit_frames_share_the_scale_of_the_brightest(tmp_path, bits):
+    for name, level in ("dark", 10), ("bright", 200):
+        Image.fromarray(np.full((4, 4), level << bits - 8, np.uint16)).save(
+            tmp_path / f"{name}.png"
+        )
+    (tmp_path / "poses.csv").write_text("image,x,y,yaw\ndark.png,0,0,0\nbright.png,0,0,0")
+    run = read_run(tmp_path)
+    assert run.frames[:, 0, 0, 0].tolist() == [10, 200]
+    assert any(f"{bits}-bit values" in note for note in run.notes) == (bits < 16)
+
+
+def test_a_large_jpeg_reads_as_a_drive_would_see_it(tmp_path):
+    blocks = np.random.default_rng(0).integers(0, 256, (37, 49, 3), np.uint8)
+    Image.fromarray(blocks).resize((640, 480), Image.Resampling.NEAREST).save(tmp_path / "0.jpg")
+    (tmp_path / "poses.csv").write_text("image,x,y,yaw\n0.jpg,0,0,0")
+    live = decode_compressed((tmp_path / "0.jpg").read_bytes(), "jpeg")
+    for size, seen in ("whole", resize(live, (120, 160))), (64, crop_resize(live, 64)):
+        assert np.abs(read_run(tmp_path, size=size).frames[0].astype(int) - seen).mean() < 3
+
+
+def test_a_tum_trajectory_is_named(tmp_path):
+    (tmp_path / "groundtruth.txt").write_text("1700000000.0 0 0 0 0 0 0 1\n" * 9)
+    with pytest.raises(ValueError, match="TUM.*poses.csv"):
+        read_run(tmp_path / "groundtruth.txt")
+
+
 def test_only_resized_frames_are_held_in_memory(tmp_path):
     Image.new("RGB", (640, 480)).save(tmp_path / "0.jpg")
-    (tmp_path / "poses.csv").write_text("image,x,y,yaw\n" + "0.jpg,0,0,0\n" * 60)
+    (tmp_path / "poses.csv").write_text("image,x,y,yaw\n" + "0.jpg,0,0,0\n0.jpg,0,0,.1\n" * 30)
     read_run(tmp_path, size=8)  # Lazy imports would count too.
     tracemalloc.start()
     run = read_run(tmp_path, size=64)
@@ -103,6 +158,12 @@ REFUSED = {
     "no header row.*missing: yaw": CLEAN.replace("yaw", "theta"),
     "no header row": "",
     "no frames": HEADER,
+    "UTF-16.*Save it as UTF-8": CLEAN.encode("utf-16"),
+    "is not in UTF-8": CLEAN.replace("img/3", "img/Tür").encode("cp1252"),
+    "spreadsheet has rounded": "\n".join(
+        [HEADER, *(r.rpartition(",")[0] + ",1.7E+09" for r in ROWS)]
+    ),
+    "line 2: the time is '1/2/24 10:00'": f"{HEADER}\nimg/3.png,0,0,0,1/2/24 10:00",
     "column x twice": CLEAN.replace(",t\n", ",X\n"),
     "unit 'ft'": CLEAN.replace(",x,", ",x (ft),"),
     "line 5: x is 'NaN'": with_row("img/3.png,NaN,0,0,100.4"),
@@ -148,7 +209,7 @@ def test_damaged_and_odd_sized_images_are_named(tmp_path):
     with pytest.raises(ValueError, match="4.png: damaged"):
         read_run(tmp_path)
     Image.new("RGB", (5, 5)).save(image)
-    with pytest.raises(ValueError, match="4.png: this image is 5x5"):
+    with pytest.raises(ValueError, match="4.png: this image is not of the same size"):
         read_run(tmp_path, size=4)
 
 

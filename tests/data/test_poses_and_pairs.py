@@ -7,7 +7,7 @@ from futreg_keras.data import batches, dreams
 from futreg_keras.data.augment import recolour
 from futreg_keras.data.images import crop_resize
 from futreg_keras.data.labels import CANDIDATES, REACH, cost, make_lessons
-from futreg_keras.data.pairs import make_pairs
+from futreg_keras.data.pairs import frame_ahead, make_pairs, without_stops
 from futreg_keras.data.run import Run
 
 
@@ -50,6 +50,33 @@ def test_a_step_is_the_same_at_any_frame_rate(metres):
     np.testing.assert_allclose(lessons.actions[0], (0.3, 0, 0), atol=1e-6)
     np.testing.assert_allclose(lessons.waypoints[0], (1, 0, 0), atol=1e-6)
     np.testing.assert_allclose(lessons.goals[-1], (REACH, 0, 0), atol=1e-6)
+
+
+def test_the_step_is_the_robots():
+    pairs = make_pairs([drive((0.01, 0, 0), 100)], Robot(max_step=0.2))
+    np.testing.assert_allclose(pairs.actions - (0.2, 0, 0), 0, atol=1e-6)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_frame_ahead_finds_the_first_frame_that_is_far_enough(seed):
+    rng = np.random.default_rng(seed)
+    pace = rng.choice([0.001, 0.05], 8).repeat(rng.integers(1, 300, 8))
+    path = np.cumsum(rng.normal(size=(len(pace), 3)) * pace[:, None], axis=0) + (0, 0, 3)
+    path[:, 2] = poses.wrap(path[:, 2])
+    for start, found in enumerate(frame_ahead(path, 0.3, 0.5)):
+        x, y, turn = poses.relative(path[start], path[start:]).T
+        far = start + np.flatnonzero((np.hypot(x, y) >= 0.3) | (np.abs(turn) >= 0.5))
+        assert np.ceil(found) == far[0] if len(far) else np.isnan(found)
+
+
+def test_a_long_stop_weighs_as_one_place():
+    driving = drive((0.03, 0, 0), 600).poses
+    repeats = np.where(np.arange(600) == 300, 60_000, 1)
+    path = driving.repeat(repeats, 0) + np.random.default_rng(0).normal(0, 0.001, (60_599, 3))
+    assert len(without_stops(path)) == 600
+    assert len(without_stops(drive((0.003, 0, 0), 200).poses)) == 200  # Slow is not parked.
+    pairs = make_pairs([Run(np.zeros((len(path), 1, 1, 3), np.uint8), path)], Robot())
+    assert ((pairs.first >= 300) & (pairs.first < 60_300)).sum() == 1
 
 
 def test_a_turn_on_the_spot_across_pi_makes_pairs():

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
+from futreg_keras.data.clock import clock_offset
 from futreg_keras.data.readers import read_run
 from futreg_keras.data.readers.plausibility import check_plausible
+from futreg_keras.data.run import Run
 from futreg_keras.poses import wrap
 
 RECORDINGS = Path(__file__).resolve().parents[3] / "shared" / "recordings"
@@ -27,7 +29,17 @@ def test_freiburg_is_one_stretch_of_208_metres(freiburg):
     assert freiburg.segments() == [slice(0, 1754)]
     assert round(freiburg.metres()) == 208
     assert freiburg.times[0] == 1127373485.322918
-    assert not freiburg.dropped
+    assert not freiburg.dropped and not freiburg.notes
+
+
+def test_real_pictures_show_a_clock_offset_only_where_there_is_one(freiburg):
+    times = np.arange(200) / 10  # As if the camera were fast enough to be measured.
+    for start in range(0, 1500, 300):
+        frames, poses = freiburg.frames[start:], freiburg.poses[start : start + 200]
+        assert clock_offset(Run(frames[:200], poses, times)) == 0
+        assert clock_offset(Run(frames[3:203], poses, times)) == pytest.approx(-0.3, abs=0.03)
+    with pytest.raises(ValueError, match="NED"):
+        clock_offset(Run(freiburg.frames, freiburg.poses * (1, -1, -1)))
 
 
 @pytest.mark.parametrize("length", [10, 40, 400])

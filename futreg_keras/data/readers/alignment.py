@@ -44,8 +44,8 @@ class Alignment:
         return images[~bad]
 
 
-def align(images: Stream, track: Stream) -> Alignment:
-    """Interpolate the poses in `track` at the stamps of `images`."""
+def align(images: Stream, track: Stream, offset: float) -> Alignment:
+    """Interpolate the poses in `track` at `offset` seconds before the stamps of `images`."""
     result = Alignment()
     if _unstamped(images) or _unstamped(track):
         result.notes.append("stamps are missing, so arrival times were used")
@@ -71,6 +71,7 @@ def align(images: Stream, track: Stream) -> Alignment:
         _align_piece(
             images[image_edges[piece] : image_edges[piece + 1]],
             track[track_edges[piece] : track_edges[piece + 1]],
+            offset,
             result,
         )
     if not result.kept:
@@ -79,7 +80,7 @@ def align(images: Stream, track: Stream) -> Alignment:
     return result
 
 
-def _align_piece(images: Stream, track: Stream, result: Alignment) -> None:
+def _align_piece(images: Stream, track: Stream, offset: float, result: Alignment) -> None:
     """Add to `result` a stretch in which neither clock jumps."""
     images = result.drop(images, _advance(images.stamps) < 0, "stamped out of order")
     images = result.drop(images, _advance(images.stamps) == 0, "with a repeated stamp")
@@ -91,7 +92,7 @@ def _align_piece(images: Stream, track: Stream, result: Alignment) -> None:
 
     pose_lead = np.interp(images.arrivals, track.arrivals, track.stamps - track.arrivals)
     skew = images.stamps - images.arrivals - pose_lead
-    pose_times = track.stamps
+    pose_times = track.stamps + offset
     if np.quantile(np.abs(skew), 0.1) > MAX_LATENCY:
         pose_times = pose_times + np.median(skew)
         result.notes.append(

@@ -1,127 +1,139 @@
-"""ROS 1 and ROS 2 bags, read through `rosbags` with no ROS installed."""
+"""ROS 1 and ROS 2 bags, read with no ROS installed."""
 
 import re
-from array import array
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
 
 import numpy as np
-from rosbags.highlevel import AnyReader
-from rosbags.typesys import Stores, get_typestore
 
+from futreg_keras.data import ros_images
+from futreg_keras.data.clock import clock_note, clock_offset
+from futreg_keras.data.readers import bag_geometry as geometry
 from futreg_keras.data.readers.alignment import Stream, align
+from futreg_keras.data.readers.bag_files import Message, is_finished, messages
 from futreg_keras.data.readers.frames import FrameStack, Size
-from futreg_keras.data.ros_images import decode_compressed, decode_raw, is_depth
+from futreg_keras.data.readers.plausibility import never_moves
 from futreg_keras.data.run import Run
 
-IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
-ODOMETRY = ("nav_msgs/msg/Odometry",)
-TF = ("tf2_msgs/msg/TFMessage", "tf/msg/tfMessage")
-POSES = ("geometry_msgs/msg/PoseStamped", "geometry_msgs/msg/PoseWithCovarianceStamped")
+IMAGES = ("sensor_msgs/Image", "sensor_msgs/CompressedImage")
+CAMERA_INFO = ("sensor_msgs/CameraInfo",)
+ODOMETRY = ("nav_msgs/Odometry",)
+TF = ("tf2_msgs/TFMessage", "tf/tfMessage")
+POSES = ("geometry_msgs/PoseStamped", "geometry_msgs/PoseWithCovarianceStamped")
 NOT_WHERE_THE_ROBOT_IS = re.compile("goal|initialpose|setpoint|tf_static")
 NOT_A_PLAIN_CAMERA = re.compile(r"/(infra\d?|ir)/")
-FIXED_FRAME = re.compile("odom|map|world")
-BASE_FRAME = re.compile("base(_link|_footprint)?$")
+UNFINISHED = "the recorder did not close the bag, or it is truncated, so its end may be missing"
 
 
-class _QuotedPath(type(Path())):  # type: ignore[misc]
-    """rosbags formats a `.db3` path into an SQLite URI, where "#", "?" and "%" would change it."""
+class _Contents:
+    """A first look through a bag: every pose, and the first message of each other topic."""
 
-    def __format__(self, spec: str) -> str:
-        return quote(str(self))
+    def __init__(self, files: Sequence[Path]) -> None:
+        self.counts: Counter[str] = Counter()
+        self.kept: dict[str, list[Message]] = defaultdict(list)
+        for message in messages(files):
+            self.counts[message.topic] += 1
+            if message.type in ODOMETRY + TF + POSES or message.topic not in self.kept:
+                self.kept[message.topic].append(message)
+        static = [self.kept[topic] for topic in self.topics(TF) if "tf_static" in topic]
+        links = (link for part in static for message in part for link in message.parse().transforms)
+        self.mounts, self.base = geometry.mounts(links)
 
+    def topics(self, types: tuple[str, ...]) -> list[str]:
+        return [topic for topic in sorted(self.kept) if self.kept[topic][0].type in types]
 
-def read_bag(path: Path, size: Size, image_topic: str | None, pose_topic: str | None) -> Run:
-    # Older ROS 2 bags carry no message definitions.
-    with _damage_named():
-        bag = AnyReader([_QuotedPath(path)], default_typestore=get_typestore(Stores.LATEST))
-        bag.open()
-    with closing(bag):
-        if not _topics(bag, ODOMETRY + TF + POSES):
-            raise _no_pose(bag)
-        camera = _choose_camera(bag, image_topic)
-        stack = FrameStack(bag.topics[camera].msgcount, size)
-        clocks = []
-        for number, (arrival, message) in enumerate(_messages(bag, camera)):
-            try:
-                stack.add(_decode(message))
-            except ValueError as error:
-                raise ValueError(f"message {number} on {camera}: {error}") from error
-            clocks.append((_stamp(message), arrival))
-            if number == 0:  # The first image has met the limits, and the slow part is still ahead.
-                track = _choose_track(bag, pose_topic)
-    stamps, arrivals = np.array(clocks).T
-    found = align(Stream(stamps, arrivals, np.arange(len(clocks))), track)
-    return Run(
-        stack.keep(found.kept),
-        np.array(found.poses),
-        np.array(found.times),
-        dropped=dict(found.dropped),
-        notes=tuple(found.notes),
-        breaks=tuple(found.breaks),
-        camera={"aspect": stack.aspect},
-    )
+    def named(self, argument: str, name: str, types: tuple[str, ...]) -> str:
+        for topic in self.topics(types):
+            if topic.strip("/") == name.strip("/"):
+                return topic
+        raise ValueError(f"{argument}={name!r} is no topic of the right type here. {self}")
+
+    def __str__(self) -> str:
+        topics = (f"{name} ({n} {self.kept[name][0].type})" for name, n in self.counts.items())
+        return f"The bag's topics: {', '.join(sorted(topics))}"
 
 
-@contextmanager
-def _damage_named() -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # rosbags lets its parsers' and decompressors' own errors through.
-        raise ValueError(
-            f"the bag is truncated, damaged or unreadable ({error}). If recording was cut short, "
-            "`rosbag reindex`, `ros2 bag reindex` or `mcap recover` may mend a copy"
-        ) from error
+def read_bag(
+    files: Sequence[Path], size: Size, image_topic: str | None, pose_topic: str | None
+) -> Run:
+    """One recording, in one file or several."""
+    bag = _Contents(files)
+    if not bag.counts:
+        raise ValueError("the bag holds no messages: it is empty, or truncated at its start")
+    metadata, unfinished = files[0].with_name("metadata.yaml"), not all(map(is_finished, files))
+    if unfinished and metadata.is_file():  # It is written last, so it knows what was recorded.
+        listed = map(int, re.findall(rb"message_count: (\d+)", metadata.read_bytes()))
+        if max(listed, default=0) > bag.counts.total():
+            raise ValueError("the bag is truncated: metadata.yaml counts more messages")
+    if not bag.topics(ODOMETRY + TF + POSES):
+        raise _no_pose(bag)
+    topic = _choose_camera(bag, image_topic)
+    track, notes = _choose_track(bag, pose_topic)
+    frame = bag.kept[topic][0].parse().header.frame_id.strip("/")
+    camera = geometry.camera_of(frame, bag.mounts.get(frame))
+    quarter_turns = int(camera.get("roll", 0) // 90)
+    stack, clocks = FrameStack(bag.counts[topic], size), []
+    for number, message in enumerate(m for m in messages(files) if m.topic == topic):
+        image = message.parse()
+        try:
+            stack.add(np.rot90(_samples(image, stack.shortest_side), -quarter_turns))
+        except ValueError as error:
+            raise ValueError(f"message {number} on {topic}: {error}") from error
+        clocks.append((_stamp(image), message.arrival / 10**9, number))
+    images = _stream(np.array(clocks)[:, :2], np.arange(len(clocks)))
 
+    camera["aspect"], on_its_side = stack.aspect, bool(quarter_turns % 2)
+    for name in sorted(bag.topics(CAMERA_INFO), key=len):  # The nearest namespace comes last.
+        if topic.startswith(name.rpartition("/")[0] + "/"):
+            recorded = 1 / stack.aspect if on_its_side else stack.aspect
+            camera |= geometry.field_of_view(bag.kept[name][0].parse(), recorded, on_its_side)
+    if quarter_turns:
+        mounting = "on its side" if on_its_side else "upside down"
+        notes.append(f"/tf_static has the camera {mounting}, so the frames were turned upright")
+    if "camera_height" in camera and "footprint" not in bag.base:
+        notes.append(f"the camera's height is from {bag.base}, which is taken to be on the floor")
+    notes += [f"it was split into {len(files)} parts, which were joined"] * (len(files) > 1)
+    notes += [UNFINISHED] * unfinished
+    frames = stack.finish()
+    camera = {key: round(float(value), 6) for key, value in camera.items()}
 
-def _messages(bag: AnyReader, topic: str) -> Iterator[tuple[float, Any]]:
-    """Each message on `topic`, with its arrival time."""
-    info, count = bag.topics[topic], 0
-    with _damage_named():
-        for count, (connection, arrival, data) in enumerate(bag.messages(info.connections), 1):
-            if count <= info.msgcount:
-                yield arrival / 10**9, bag.deserialize(data, connection.msgtype)
-        if count != info.msgcount:
-            raise ValueError(f"it lists {info.msgcount} messages on {topic}, but holds {count}")
+    def aligned(offset: float) -> Run:
+        found = align(images, track, offset)
+        first, count = found.kept[0], len(found.kept)
+        is_one_stretch = found.kept == list(range(first, first + count))  # Then nothing is copied.
+        return Run(
+            frames[first : first + count] if is_one_stretch else frames[found.kept],
+            np.array(found.poses),
+            np.array(found.times),
+            dropped=dict(found.dropped),
+            notes=(*notes, *stack.notes, *found.notes),
+            breaks=tuple(found.breaks),
+            camera=camera,
+        )
+
+    if not (offset := clock_offset(run := aligned(0))):
+        return run
+    run = aligned(offset)
+    return replace(run, notes=(*run.notes, clock_note(offset)))
 
 
 def _stamp(message: Any) -> float:
     return (message.header.stamp.sec * 10**9 + message.header.stamp.nanosec) / 10**9
 
 
-def _decode(image: Any) -> np.ndarray:
+def _stream(clocks: np.ndarray, values: np.ndarray) -> Stream:
+    return Stream(clocks[:, 0], clocks[:, 1], values)[np.argsort(clocks[:, 1], kind="stable")]
+
+
+def _samples(image: Any, shortest_side: int | None) -> np.ndarray:
     if hasattr(image, "format"):
-        return decode_compressed(image.data, image.format)
-    return decode_raw(
+        return ros_images.compressed_samples(image.data, image.format, shortest_side)
+    return ros_images.raw_samples(
         image.data, image.height, image.width, image.encoding, image.step, bool(image.is_bigendian)
     )
-
-
-def _topics(bag: AnyReader, types: tuple[str, ...]) -> list[str]:
-    return [name for name, info in bag.topics.items() if info.msgtype in types and info.msgcount]
-
-
-def _listing(bag: AnyReader) -> str:
-    topics = (f"{name} ({info.msgcount} {info.msgtype})" for name, info in bag.topics.items())
-    return f"The bag's topics: {', '.join(topics) or 'none'}"
-
-
-def _no_pose(bag: AnyReader) -> ValueError:
-    return ValueError(
-        "no pose was found. Record Odometry, PoseStamped, PoseWithCovarianceStamped, or /tf from "
-        f"odom to base_link; pose_topic='/tf' lists other frames. {_listing(bag)}"
-    )
-
-
-def _named(bag: AnyReader, argument: str, name: str, types: tuple[str, ...]) -> str:
-    for topic in _topics(bag, types):
-        if topic.strip("/") == name.strip("/"):
-            return topic
-    raise ValueError(f"{argument}={name!r} is no topic of the right type here. {_listing(bag)}")
 
 
 def _only(argument: str, choices: list[str]) -> str:
@@ -130,81 +142,83 @@ def _only(argument: str, choices: list[str]) -> str:
     return choices[0]
 
 
-def _choose_camera(bag: AnyReader, name: str | None) -> str:
+def _choose_camera(bag: _Contents, name: str | None) -> str:
     if name:
-        return _named(bag, "image_topic", name, IMAGES)
+        return bag.named("image_topic", name, IMAGES)
     cameras: dict[str, str] = {}
     # Of one camera's raw and compressed topics, the one with more frames comes last and stays.
-    for topic in sorted(_topics(bag, IMAGES)[::-1], key=lambda topic: bag.topics[topic].msgcount):
-        _, first = next(_messages(bag, topic))
-        if not is_depth(first.format if hasattr(first, "format") else first.encoding):
+    for topic in sorted(bag.topics(IMAGES)[::-1], key=bag.counts.__getitem__):
+        first = bag.kept[topic][0].parse()
+        if not ros_images.is_depth(first.format if hasattr(first, "format") else first.encoding):
             cameras[topic.removesuffix("/compressed")] = topic
     if not cameras:
-        raise ValueError(f"no camera images were found. {_listing(bag)}")
+        raise ValueError(f"no camera images were found. {bag}")
     topics = sorted(cameras.values())
     plain = [topic for topic in topics if not NOT_A_PLAIN_CAMERA.search(topic)]
     return _only("image_topic", plain or topics)
 
 
-def _choose_track(bag: AnyReader, name: str | None) -> Stream:
-    """The robot's poses: from odometry if there is any, then from /tf, then from pose topics."""
+def _choose_track(bag: _Contents, name: str | None) -> tuple[Stream, list[str]]:
+    """The robot's poses, with notes: from odometry that moves, then /tf, then pose topics."""
+    child, notes, still = None, [], {}
+    choices = [
+        [topic for topic in bag.topics(types) if not NOT_WHERE_THE_ROBOT_IS.search(topic)]
+        for types in (ODOMETRY, TF, POSES)
+    ]
     if name:
-        topic, _, child = name.partition(":")
-        topic = _named(bag, "pose_topic", topic, ODOMETRY + TF + POSES)
-        return _planar(_read_tracks(bag, topic, child))
-    for types in ODOMETRY, TF, POSES:
-        tracks: dict[str, array] = {}
-        for topic in _topics(bag, types):
-            if not NOT_WHERE_THE_ROBOT_IS.search(topic):
-                tracks |= _read_tracks(bag, topic)
-        if tracks:
-            return _planar(tracks)
+        name, _, child = name.partition(":")
+        choices = [[bag.named("pose_topic", name, ODOMETRY + TF + POSES)]]
+    for topics in choices:
+        tracks = {k: v for topic in topics for k, v in _tracks(bag, topic, child).items()}
+        if not tracks:
+            continue
+        chosen = _only("pose_topic", list(tracks))
+        names, rows = tracks[chosen]
+        poses = geometry.planar(rows[:, 2:], names, bag.mounts.get(names[2]))
+        if never_moves(poses):
+            still[chosen] = _stream(rows[:, :2], poses)
+            continue
+        notes += [f"the pose on {topic} never changes, so {chosen} was used" for topic in still]
+        notes += ["NED axes were converted"] * bool(geometry.NED.search(" ".join(names)))
+        return _stream(rows[:, :2], poses), notes
+    if still:  # Too short to have moved, or refused later.
+        return next(iter(still.values())), []
     raise _no_pose(bag)
 
 
-def _read_tracks(bag: AnyReader, topic: str, child: str | None = None) -> dict[str, array]:
-    """The topic's candidates for the robot's pose, by the `pose_topic` that would choose each."""
-    rows: dict[tuple[str, str], array] = defaultdict(lambda: array("d"))
+def _no_pose(bag: _Contents) -> ValueError:
+    return ValueError(
+        "no pose was found. Record Odometry, PoseStamped, PoseWithCovarianceStamped, or /tf from "
+        f"odom to base_link; pose_topic='/tf' lists other frames. {bag}"
+    )
 
-    def add(edge: tuple[str, str], arrival: float, stamped: Any, p: Any, q: Any) -> None:
-        rows[edge].extend((_stamp(stamped), arrival, p.x, p.y, q.x, q.y, q.z, q.w))
 
-    if bag.topics[topic].msgtype not in TF:
-        for arrival, message in _messages(bag, topic):
-            pose = getattr(message.pose, "pose", message.pose)
-            add(("", ""), arrival, message, pose.position, pose.orientation)
-        return {topic: rows["", ""]}
-    for arrival, message in _messages(bag, topic):
-        for link in message.transforms:
-            edge = link.header.frame_id.strip("/"), link.child_frame_id.strip("/")
-            add(edge, arrival, link, link.transform.translation, link.transform.rotation)
-    if child:
+def _tracks(bag: _Contents, topic: str, child: str | None) -> dict[str, tuple[tuple, np.ndarray]]:
+    """The topic's candidates for the robot's pose, by the `pose_topic` that would choose each.
+
+    Each has its topic and frames, and rows of a stamp, an arrival, a position and a quaternion.
+    """
+    rows: dict[tuple[str, str], list[tuple]] = defaultdict(list)
+    is_tf = bag.kept[topic][0].type in TF
+    for message in bag.kept[topic]:
+        for item in message.parse().transforms if is_tf else [message.parse()]:
+            pose = item.transform if is_tf else getattr(item.pose, "pose", item.pose)
+            edge = item.header.frame_id.strip("/"), getattr(item, "child_frame_id", "").strip("/")
+            row = (_stamp(item), message.arrival / 10**9, *geometry.numbers(pose))
+            rows[edge if is_tf else next(iter(rows), edge)].append(row)
+
+    def joins(fixed: str, base: str) -> bool:
+        return bool(geometry.FIXED_FRAME.search(fixed) and geometry.BASE_FRAME.search(base))
+
+    edges = list(rows)
+    if is_tf and child:
         edges = [edge for edge in rows if edge[1] == child.strip("/")]
-    else:
-        edges = [edge for edge in rows if FIXED_FRAME.search(edge[0])]
-        edges = [edge for edge in edges if BASE_FRAME.search(edge[1])]
+    elif is_tf:
+        edges = [edge for edge in rows if joins(*edge)] or [e for e in rows if joins(*e[::-1])]
     if not edges and child is not None:
         links = ", ".join(f"{topic}:{frame} (from {parent})" for parent, frame in rows)
         raise ValueError(f"pass pose_topic= to choose the robot's frame among {links}")
-    return {f"{topic}:{edge[1]}": rows[edge] for edge in edges}
-
-
-def _planar(tracks: dict[str, array]) -> Stream:
-    topic = _only("pose_topic", list(tracks))
-    table = np.array(tracks[topic]).reshape(-1, 8)
-    stamps, arrivals, x, y = table[:, :4].T
-    length = np.linalg.norm(table[:, 4:], axis=1)
-    if len(bad := np.flatnonzero(~np.isfinite(table).all(1) | (length == 0))):
-        raise ValueError(f"pose {bad[0]} on {topic} is NaN, or its quaternion is all zero")
-    qx, qy, qz, qw = table[:, 4:].T / length
-    if np.median(1 - 2 * (qx**2 + qy**2)) < 0.5:
-        raise ValueError(
-            f"the poses on {topic} do not have z up, as in a camera's optical frame. "
-            "Pass pose_topic= to choose the base's pose"
-        )
-    steps = np.diff(x + 1j * y)
-    darts = (np.abs(steps[1:]) > 0.05) & (np.abs(steps[1:] + steps[:-1]) < np.abs(steps[1:]) / 2)
-    if darts.sum() > max(10, len(darts) / 10):
-        raise ValueError(f"the poses on {topic} dart back and forth; they need one source, not two")
-    yaw = np.arctan2(2 * (qw * qz + qx * qy), 1 - 2 * (qy**2 + qz**2))
-    return Stream(stamps, arrivals, np.stack([x, y, yaw], -1))
+    return {
+        f"{topic}:{edge[1]}" if is_tf else topic: ((topic, *edge), np.array(rows[edge]))
+        for edge in edges
+    }

@@ -8,7 +8,8 @@ from typing import Any, Literal
 import numpy as np
 
 from futreg_keras.data.images import crop_resize, resize, whole_shape
-from futreg_keras.data.ros_images import decode_file
+from futreg_keras.data.ros_images import eight_bits, file_samples
+from futreg_keras.data.run import Run
 
 MAX_FRAMES = 1_000_000
 MAX_BYTES = 8 * 10**9
@@ -24,10 +25,14 @@ class FrameStack:
         self.count, self.size = count, size
         self.frames = np.zeros((0, 0, 0, 3), np.uint8)
         self.recorded_shape: tuple[int, ...] = ()
-        self.filled = 0
+        self.bits: list[int] = []
+        self.notes: tuple[str, ...] = ()
+        # From twice the size that is kept, a JPEG resizes as the full frames of a drive do.
+        self.shortest_side = size and 2 * (whole_shape(4 / 3)[0] if size == "whole" else size)
 
-    def add(self, frame: np.ndarray) -> None:
-        if not self.filled:
+    def add(self, samples: np.ndarray) -> None:
+        frame, bits = eight_bits(samples)
+        if not self.bits:
             self.recorded_shape = frame.shape
             height, width, _ = self._resized(frame).shape
             if self.count * height * width * 3 > MAX_BYTES:
@@ -37,12 +42,9 @@ class FrameStack:
                 )
             self.frames = np.empty((self.count, height, width, 3), np.uint8)
         if frame.shape != self.recorded_shape:
-            raise ValueError(
-                f"this image is {frame.shape[1]}x{frame.shape[0]}, but the run's first is "
-                f"{self.recorded_shape[1]}x{self.recorded_shape[0]}"
-            )
-        self.frames[self.filled] = self._resized(frame)
-        self.filled += 1
+            raise ValueError("this image is not of the same size as the run's first")
+        self.frames[len(self.bits)] = self._resized(frame)
+        self.bits.append(bits)
 
     @property
     def aspect(self) -> float:
@@ -53,11 +55,15 @@ class FrameStack:
             return resize(frame, whole_shape(self.aspect))
         return crop_resize(frame, self.size) if self.size else frame
 
-    def keep(self, indices: Sequence[int]) -> np.ndarray:
-        """The frames at these rising indices, moved in place, as a copy would double the memory."""
-        for target, source in enumerate(indices):
-            self.frames[target] = self.frames[source]
-        return self.frames[: len(indices)]
+    def finish(self) -> np.ndarray:
+        """The frames, with those of 16-bit samples on the scale of the run's brightest."""
+        most = max(self.bits)
+        for frame, bits in zip(self.frames, self.bits, strict=True):
+            if 8 < bits < most:
+                frame >>= most - bits
+        if 8 < most < 16:
+            self.notes = (f"the 16-bit samples hold {most}-bit values, and were scaled as such",)
+        return self.frames
 
 
 def check_count(count: int) -> None:
@@ -67,18 +73,20 @@ def check_count(count: int) -> None:
         raise ValueError(f"there are more frames than the limit of {MAX_FRAMES:,} a run")
 
 
-def load_images(paths: Sequence[Path], size: Size) -> dict[str, Any]:
-    """The `frames` and `camera` of a run."""
+def run_of_images(
+    paths: Sequence[Path], size: Size, poses: np.ndarray, notes: Sequence[str] = (), **rest: Any
+) -> Run:
     stack = FrameStack(len(paths), size)
     for path in paths:
         if not path.is_file():
             raise ValueError(f"the image {path} is missing")
     for path in paths:
         try:
-            stack.add(decode_file(path))
+            stack.add(file_samples(path, stack.shortest_side))
         except ValueError as error:
             raise ValueError(f"{path}: {error}") from error
-    return dict(frames=stack.frames, camera={"aspect": stack.aspect})
+    frames, camera = stack.finish(), {"aspect": stack.aspect}
+    return Run(frames, poses, notes=(*notes, *stack.notes), camera=camera, **rest)
 
 
 def numbered_images(folder: Path, prefix: str, digits: int, count: int) -> list[Path]:

@@ -2,19 +2,30 @@
 
 import numpy as np
 
-from futreg_keras.data.continuity import find_breaks
-from futreg_keras.poses import wrap
+from futreg_keras.data.continuity import find_breaks, places
+from futreg_keras.poses import relative, wrap
 
-MAX_USUAL_STEP = 2.0  # metres between frames
-MAX_MEAN_SPEED = 20.0  # metres a second
+MAX_USUAL_STEP, MAX_UNTIMED_STEP = 2.0, 0.9  # metres between frames
+MAX_USUAL_SPEED = 4.0  # metres a second
 MAX_USUAL_TURN = 1.2  # radians between frames
 MAX_TURN_RATE = 10.0  # radians a second
-LATEST_TIME = 1e11  # seconds; today's date in milliseconds is past it
+MIN_FRAMES = 10  # to tell that a robot never moves
+STRIDE, MIN_STRIDES = 0.08, 5  # metres, well above any jitter, to tell which way it faces
+
+
+def never_moves(poses: np.ndarray) -> bool:
+    return len(places(poses)) == 1
+
+
+def check_moves(poses: np.ndarray) -> None:
+    if len(poses) >= MIN_FRAMES and never_moves(poses):
+        raise ValueError(
+            "the robot never moves. If it did, these poses were not filled in, as when odometry "
+            "gives only speeds; record /tf as well"
+        )
 
 
 def check_plausible(poses: np.ndarray, times: np.ndarray | None) -> None:
-    if times is not None and times[-1] > LATEST_TIME:
-        raise ValueError(f"the time {times[-1]:g} is not in seconds; head the column 't (ns)', say")
     driven = np.ones(len(poses) - 1, bool)
     driven[find_breaks(poses, times) - 1] = False
     if not driven.any():
@@ -22,13 +33,17 @@ def check_plausible(poses: np.ndarray, times: np.ndarray | None) -> None:
     change = np.diff(poses, axis=0)[driven]
     steps = np.hypot(change[:, 0], change[:, 1])
     seconds = 0.0 if times is None else np.diff(times)[driven].sum()
-    moving = steps[steps > 0.01]
-    if (len(moving) and np.median(moving) > MAX_USUAL_STEP) or (
-        seconds and steps.sum() > MAX_MEAN_SPEED * seconds
-    ):
+    moving, longest, speed = steps[steps > 0.01], MAX_UNTIMED_STEP, 0.0
+    if times is not None and seconds:  # By whole seconds, as poses may come in bursts.
+        elapsed, longest = np.cumsum(np.diff(times)[driven]), MAX_USUAL_STEP
+        ticks = np.linspace(0, seconds, min(int(seconds), len(steps)) + 2)
+        speeds = np.diff(np.interp(ticks, elapsed, np.cumsum(steps), left=0)) / ticks[1]
+        speed = float(np.quantile(np.append(speeds[speeds > 0.05], 0), 0.75))
+    if speed > MAX_USUAL_SPEED or (len(moving) and np.median(moving) > longest):
         raise ValueError(
             f"the robot moves up to {steps.max():.3g} m from one pose to the next, faster than it "
-            "can drive. x and y must be in metres, and come from one source"
+            "can drive. x and y must be in metres, not centimetres or millimetres; in a poses.csv, "
+            "you can head the columns 'x (cm)' and 'y (cm)' instead"
         )
 
     # Wheels roll where they point, so the path tells which reading of the yaw is right.
@@ -63,3 +78,27 @@ def check_plausible(poses: np.ndarray, times: np.ndarray | None) -> None:
         and sideways(-yaw) < sideways(0 * yaw) / 2
     ):
         raise ValueError("yaw turns against the path. It must be counter-clockwise, with y left")
+    _check_heading(poses, np.cumsum(np.append(0, ~driven)))
+
+
+def _check_heading(poses: np.ndarray, segments: np.ndarray) -> None:
+    starts = places(poses, (STRIDE, np.inf))
+    poses, within = poses[starts], np.diff(segments[starts]) == 0
+
+    def travel(poses: np.ndarray) -> tuple[float, float]:
+        """How much of the path goes forward, from -1 to 1, and how much sideways, from 0 to 1."""
+        x, y, turn = relative(poses[:-1], poses[1:])[within].T
+        # A sensor off the centre swings sideways in a tight turn, so those are left out.
+        metres = np.hypot(x, y) * (np.abs(turn) < 2 * np.hypot(x, y))
+        if np.count_nonzero(metres) < MIN_STRIDES:
+            return np.nan, np.nan
+        angle = np.arctan2(y, x) - turn / 2
+        return metres @ np.cos(angle) / metres.sum(), metres @ np.sin(angle) ** 2 / metres.sum()
+
+    forward, sideways = travel(poses)
+    if sideways > 0.4 or forward < -0.8 or (forward < 0.8 and travel(relative(poses, 0))[0] > 0.95):
+        way = "backwards" if forward < -0.8 else "sideways to its heading"
+        raise ValueError(
+            f"the robot keeps driving {way}. These must be the poses of the base, with x forward. "
+            "Are they a turned sensor's, is the yaw offset, or is the transform inverted?"
+        )

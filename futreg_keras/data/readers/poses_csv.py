@@ -5,10 +5,10 @@ import io
 import math
 import re
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from itertools import islice
 from pathlib import Path, PureWindowsPath
 
-import charset_normalizer
 import numpy as np
 from PIL import Image
 
@@ -18,8 +18,8 @@ from futreg_keras.data.readers.frames import (
     MAX_FRAMES,
     Size,
     check_count,
-    load_images,
     natural_order,
+    run_of_images,
 )
 from futreg_keras.data.run import Run
 
@@ -33,8 +33,11 @@ UNITS = {
     "t": {"": 1.0, "s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9},
     "new_segment": {"": 1.0},
 }
+TIME_NAME = re.compile(r"(%|ros[_ ]?|header[._]|unix[_ ]?)?(time|(time[_ ]?)?stamp)|secs?|seconds")
+EPOCH = (1e9, 4e9)  # Seconds since 1970, from 2001 to 2096: the size of a date gives its unit away.
 GROUPED_DIGITS = re.compile(r"-?\d{1,3}([\s,.'])\d{3}(\1\d{3})*(?!\1)[.,]\d+")  # 1,234.5
 THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")  # Or is it a decimal comma?
+SAVE_AS = 'Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8")'
 Row = tuple[int, list[str]]  # A line number and its cells.
 
 
@@ -42,8 +45,9 @@ def read_poses_csv(file: Path, size: Size) -> Run:
     header, rows, paths = read_table(file)
     columns = _columns(header, rows)
     poses = np.stack([columns["x"], columns["y"], columns["yaw"]], -1)
-    times = columns.get("t")
-
+    times, notes = _seconds(columns["t"]) if "t" in columns else None, []
+    if times is None and (unused := [name for name, _ in header if re.search("time|stamp", name)]):
+        notes.append(f"the column {unused[0]} was not used, so gaps are not seen; head times 't'")
     order = _frame_order([path.name for path in paths], poses, times)
     if times is not None and len(back := np.flatnonzero(np.diff(times[order]) < 0)):
         raise ValueError(
@@ -52,23 +56,31 @@ def read_poses_csv(file: Path, size: Size) -> Run:
         )
     unlisted = _count_unlisted(file.parent, paths)
     new_segment = columns.get("new_segment", np.zeros(len(rows)))[order]
-    return Run(
-        **load_images([paths[index] for index in order], size),
-        poses=poses[order],
+    notes += ["rows sorted as text were put in frame order"] * (order != sorted(order))
+    return run_of_images(
+        [paths[index] for index in order],
+        size,
+        poses[order],
+        notes,
         times=None if times is None else times[order],
         dropped={f"not listed in {file.name}": unlisted} if unlisted else {},
-        notes=() if order == sorted(order) else ("rows sorted as text were put in frame order",),
         breaks=tuple(np.flatnonzero(new_segment[1:]) + 1),
     )
 
 
 def read_table(file: Path) -> tuple[list[tuple[str, str]], list[Row], list[Path]]:
     """The header, the rows, and the image that each row names."""
-    encodings = ["utf_8", "utf_16", "cp1252"]
-    text = charset_normalizer.from_path(file, cp_isolation=encodings, threshold=1).best()
-    header, rows = _table(str(text or ""))
+    # A title or a comment in another encoding does no harm, so its bytes are let through.
+    text = file.read_text(encoding="utf-8-sig", errors="replace")
+    if "\0" in text[:100]:
+        raise ValueError(f"it is UTF-16, or no text. {SAVE_AS}")
+    header, rows = _table(text)
     check_count(len(rows))
     column = [name for name, _ in header].index("image")
+    used = [index for index, (name, _) in enumerate(header) if name in (*REQUIRED, *UNITS)]
+    for cells in [unit for _, unit in header], *(cells for _, cells in rows):
+        if odd := [cell for i, cell in enumerate(cells) if "\ufffd" in cell and i in used]:
+            raise ValueError(f"{odd[0]!r} is not in UTF-8. {SAVE_AS}")
     paths = [_locate(file.parent, "".join(cells[column : column + 1]), n) for n, cells in rows]
     return header, rows, paths
 
@@ -101,6 +113,9 @@ def _table(text: str) -> tuple[list[tuple[str, str]], list[Row]]:
             header = [_heading(cell) for cell in cells]
             found = [name for name in REQUIRED if name in dict(header)]
             if len(found) == len(REQUIRED):
+                clocks = [i for i, (name, _) in enumerate(header) if TIME_NAME.fullmatch(name)]
+                if clocks and "t" not in dict(header):
+                    header[clocks[0]] = "t", header[clocks[0]][1]
                 return header, list(islice(rows, MAX_FRAMES + 1))
             closest = max(closest, found, key=len)
     missing = ", ".join(name for name in REQUIRED if name not in closest)
@@ -120,7 +135,9 @@ def _rows(text: str, separator: str) -> Iterator[Row]:
 
 
 def _heading(cell: str) -> tuple[str, str]:
-    name, *unit = re.split(r"[(\[]", cell.casefold().lstrip("#"), maxsplit=1)
+    name, *unit = re.split(
+        r"[(\[]|_(?=(?:[cm]?m|[mun]?s|sec|deg|rad)$)", cell.casefold().lstrip("#"), maxsplit=1
+    )
     return name.strip(), "".join(unit).strip(" )]")
 
 
@@ -149,8 +166,35 @@ def _columns(header: list[tuple[str, str]], rows: list[Row]) -> dict[str, np.nda
             raise ValueError(f"the column {name} has the unit {unit!r}; use one of {known}")
         column = [(line, cells[index]) for line, cells in rows]
         if name in REQUIRED or any(cell for _, cell in column):
-            columns[name] = _numbers(name, column, has_points) * UNITS[name][unit]
+            is_date = name == "t" and ":" in column[0][1]
+            values = _dates(column) if is_date else _numbers(name, column, has_points)
+            columns[name] = values * UNITS[name][unit]
     return columns
+
+
+def _dates(column: list[tuple[int, str]]) -> np.ndarray:
+    seconds = []
+    for line, cell in column:
+        try:
+            date = datetime.fromisoformat(cell)
+        except ValueError:
+            example = "seconds or a date like 2024-05-01 10:00:00.25"
+            raise ValueError(f"line {line}: the time is {cell!r}, not {example}") from None
+        seconds.append(date.replace(tzinfo=date.tzinfo or UTC).timestamp())
+    return np.array(seconds)
+
+
+def _seconds(times: np.ndarray) -> np.ndarray:
+    scales = [scale for scale in UNITS["t"].values() if EPOCH[0] < times[0] * scale < EPOCH[1]]
+    times = times * (scales[0] if scales else 1)
+    if times.max() > EPOCH[1]:
+        raise ValueError(f"the time {times[-1]:g} is not in seconds; head the column 't (ns)', say")
+    if len(times) > 2 and len(np.unique(times)) <= len(times) / 2:
+        raise ValueError(
+            "most times are the same as another, as when a spreadsheet has rounded them. Export "
+            "them again with all their decimals, or delete the column"
+        )
+    return times
 
 
 def _numbers(name: str, column: list[tuple[int, str]], file_has_points: bool) -> np.ndarray:

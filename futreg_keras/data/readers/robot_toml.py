@@ -11,6 +11,7 @@ from futreg_keras.data.run import Run
 
 # How far two runs of one robot may differ, in degrees or metres.
 TOLERANCES = {"field_of_view": 3, "camera_pitch": 2, "camera_height": 0.02, "camera_ahead": 0.02}
+UPRIGHT = "live_frames_upright"  # The one key that is not a Robot's.
 
 
 def read_robot_toml(folder: Path) -> dict[str, Any]:
@@ -22,13 +23,13 @@ def read_robot_toml(folder: Path) -> dict[str, Any]:
         if files[0].name.lower() != "robot.toml":
             raise ValueError("it is read only under the name robot.toml; rename or remove it")
         stated = tomllib.loads(files[0].read_text(encoding="utf-8-sig"))
-        known = [field.name for field in fields(Robot)]
+        known = [field.name for field in fields(Robot)] + [UPRIGHT]
         if unknown := [key for key in stated if key not in known]:
             raise ValueError(
                 f"{unknown[0]!r} is no key of a robot. The keys stand at the top of the file, "
                 f"under no [heading], and are {', '.join(known)}"
             )
-        Robot(**stated)
+        _robot(stated)
     except UnicodeDecodeError as error:
         raise ValueError(f"{files[0]} is not UTF-8 text. Save it as UTF-8.") from error
     except tomllib.TOMLDecodeError as error:
@@ -41,10 +42,20 @@ def read_robot_toml(folder: Path) -> dict[str, Any]:
     return stated
 
 
+def _robot(values: Mapping[str, Any]) -> Robot:
+    return Robot(**{key: value for key, value in values.items() if key not in ("roll", UPRIGHT)})
+
+
 def robot_of(stated: Mapping[str, Any], runs: Mapping[Path, Run]) -> Robot:
     """The stated values, and for each of the others what the first run that knows it says."""
     found: dict[str, tuple[Any, Path]] = {}
     for path, run in runs.items():
+        if run.camera.get("roll") and stated.get(UPRIGHT) is not True:
+            raise ValueError(
+                f"The camera of {path} is upside down or on its side. Its frames are turned "
+                "upright for training, but those of a drive are not. Have the robot publish "
+                f"upright frames when it drives, then write `{UPRIGHT} = true` in robot.toml."
+            )
         for key, value in run.camera.items():
             first, source = found.setdefault(key, (value, path))
             if key not in stated and key in TOLERANCES and abs(value - first) > TOLERANCES[key]:
@@ -54,7 +65,7 @@ def robot_of(stated: Mapping[str, Any], runs: Mapping[Path, Run]) -> Robot:
                     f"out or, if a recording is wrong about it, give {key} in robot.toml."
                 )
     try:
-        return Robot(**{key: value for key, (value, _) in found.items()} | dict(stated))
+        return _robot({key: value for key, (value, _) in found.items()} | dict(stated))
     except ValueError as error:
         raise ValueError(
             f"The recordings describe no usable camera: {error}. Give that value in robot.toml."

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from futreg_keras.data.readers.frames import Size, load_images, numbered_images
+from futreg_keras.data.readers.frames import Size, numbered_images, run_of_images
 from futreg_keras.data.run import Run
 
 
@@ -25,8 +25,8 @@ def read_vint(file: Path, size: Size) -> Run:
             "'position' must be [T, 2] or [T, 3], with one 'yaw' for each. "
             f"Received: shapes {position.shape} and {yaw.shape}"
         )
-    images = load_images(numbered_images(file.parent, "", 1, len(position)), size)
-    return Run(poses=np.column_stack([position[:, :2], yaw.ravel()]), **images)
+    images = numbered_images(file.parent, "", 1, len(position))
+    return run_of_images(images, size, np.column_stack([position[:, :2], yaw.ravel()]))
 
 
 class _Pickled:
