@@ -16,7 +16,7 @@ from futreg_keras.body import Robot
 from futreg_keras.data import images, readers
 from futreg_keras.data.cache import digest
 from futreg_keras.data.files import staged
-from futreg_keras.data.mapped import mapping
+from futreg_keras.data.mapped import mapping, release
 from futreg_keras.data.readers.consistency import check_aspects, check_distinct, check_ending
 from futreg_keras.data.readers.frames import Size
 from futreg_keras.data.readers.layout import EXPLORATION, Source, find_runs
@@ -63,6 +63,7 @@ class Dataset:
 
         def squares(run: Run) -> Run:
             frames = np.stack([images.crop_resize(frame, size) for frame in run.frames])
+            release(run.frames)
             return replace(run, frames=frames)
 
         def resize(run: Run) -> Run:

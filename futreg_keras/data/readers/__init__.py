@@ -61,11 +61,12 @@ def read_run(
 
 def fingerprint(path: Path) -> list[tuple[str, int, int, int]]:
     """The name, size and dates of every file that `read_run(path)` may read."""
-    files = {*_sources(path), *path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")}
+    sources = _sources(path)
+    files = {*sources, *path.glob("[!.]*"), *path.glob("[!.]*/[!.]*")}
     files |= {Path(f"{path}-wal"), Path(f"{path}-journal")}
-    if (source := _sources(path)[0]).suffix.lower() == ".csv":
+    if sources[0].suffix.lower() == ".csv":
         with suppress(ValueError):  # Reading the run will say what is wrong.
-            files |= set(read_table(source)[2])
+            files |= set(read_table(sources[0])[2])
     found = {os.path.abspath(file): file.stat() for file in files if file.is_file()}
     return sorted((name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in found.items())
 
