@@ -16,16 +16,14 @@ from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
 
+import keras
 import numpy as np
 import pandas as pd
 
 import futreg_keras as fk
-from futreg_keras.data.pairs import make_pairs
-from futreg_keras.layers.common import ACTION_SCALE
-from futreg_keras.models import blocks, regressors, scorers
+from futreg_keras.models import regressors, scorers
 from futreg_keras.profiles import PAPER, QUICK
 from futreg_keras.study.evaluation import image_scores
-from futreg_keras.study.training import reseed
 
 HERE = Path(__file__).parent
 ROUNDS, UPDATES, DECISIONS = 9, QUICK.regressor_updates, 300
@@ -42,7 +40,7 @@ MALLOC = {
 @contextmanager
 def cold(study: fk.Study, seed: int = 0, **updates: int) -> Iterator[fk.Study]:
     """The study with nothing cached, so that it really trains."""
-    study.profile, study.seed, study.curves = dataclasses.replace(PAPER, **updates), seed, {}
+    study.profile, study.seed = dataclasses.replace(PAPER, **updates), seed
     with (
         tempfile.TemporaryDirectory() as scratch,
         mock.patch.dict(os.environ, FUTREG_WORKSPACE=scratch),
@@ -50,24 +48,26 @@ def cold(study: fk.Study, seed: int = 0, **updates: int) -> Iterator[fk.Study]:
         yield study
 
 
-def scene_conv(targets: tuple[str, ...]) -> fk.Policy:
+def scene_conv(study: fk.Study) -> fk.Policy:
     """With random weights. None is zero, or a compiler could drop work that a trained one does."""
-    reseed(0)
-    regressor = regressors.future_regressor(
-        blocks.encoder(), regressors.conv_dynamics(), blocks.decoder()
-    )
-    scorer = scorers.value_of_futures(regressor, blocks.value_cnn(len(targets)))
+    keras.utils.set_random_seed(0)
+    spec = study.spec
+    coder = regressors.autoencoder(spec)
+    regressor = regressors.future_regressor(coder, regressors.conv_dynamics, spec)
+    scorer = scorers.value_of_futures(regressor, scorers.value_cnn(spec), spec)
     rng = np.random.default_rng(0)
     scorer.set_weights([one + rng.normal(0, 0.01, one.shape) for one in scorer.get_weights()])
-    return fk.Policy(scorers.policy_network(scorer), targets, regressor)
+    return fk.Policy(scorers.policy_network(scorer, spec), study.targets, regressor)
 
 
 @contextmanager
 def peer(python: str, study: fk.Study, policy: fk.Policy) -> Iterator[Callable[[str, int], dict]]:
     """Starts PyTorch on the same weights and frames, and yields a way to ask it to measure."""
-    arrays = {name: getattr(study.pairs, name) for name in ("frames", "first", "second")}
-    arrays |= {"actions": np.float32(study.pairs.actions), "action_scale": np.float32(ACTION_SCALE)}
-    arrays["values"] = policy.decide(study.pairs.frames[0], policy.targets[0])["values"]
+    pairs = study.pairs(study.train)
+    arrays = {"frames": pairs.frames[:], "first": pairs.first, "second": pairs.second}
+    arrays["actions"] = np.float32(pairs.actions)
+    arrays["action_scale"] = np.float32(study.spec.action_scale)
+    arrays["values"] = policy.decide(pairs.frames[0], policy.targets[0])["values"]
     arrays["candidates"] = policy.candidates
     for part in "encoder", "dynamics", "decoder", "value":
         weights = iter(policy.network.get_layer("value_of_futures").get_layer(part).get_weights())
@@ -92,9 +92,9 @@ def peer(python: str, study: fk.Study, policy: fk.Policy) -> Iterator[Callable[[
 
 def train(study: fk.Study) -> float:
     """Frames a second through `fit()`, once the graph is traced."""
-    with cold(study, autoencoder_updates=1, regressor_updates=UPDATES):
-        study.regressor("conv")
-    updates, seconds = study.curves["conv_regressor"][["updates", "seconds"]].to_numpy().T
+    with cold(study, autoencoder_updates=1, regressor_updates=UPDATES, validation_batches=0):
+        curve = study.curves("conv_regressor")["conv_regressor"]
+    updates, seconds = curve[["updates", "seconds"]].to_numpy().T
     return 32 * (updates[-1] - updates[0]) / (seconds[-1] - seconds[0])
 
 
@@ -110,12 +110,13 @@ def decide(policy: fk.Policy, frames: np.ndarray) -> float:
 def time_to_quality(study: fk.Study, seed: int) -> dict[str, float]:
     """Seconds in `fit()`, tracing included: the conv regressor's whole training, and the
     shortest of some whole geometric trainings that scores as well."""
-    held_out = make_pairs(study.held_out.exploration, study.held_out.robot)
+    held_out = study.pairs(study.held_out)
 
     def fit(kind: str, **updates: int) -> tuple[float, float]:
         with cold(study, seed, **updates):
             model = study.regressor(kind)
-        seconds = sum(curve.seconds.iloc[-1] for curve in study.curves.values())
+            curves = study.curves(f"{kind}_regressor", *["autoencoder"] * (kind == "conv"))
+        seconds = sum(curve.seconds.iloc[-1] for curve in curves.values())
         return seconds, image_scores(model.predict_on_batch, held_out)["ssim"]
 
     baseline, wanted = fit("conv")
@@ -128,8 +129,8 @@ def time_to_quality(study: fk.Study, seed: int) -> dict[str, float]:
 
 
 def main() -> None:
-    study = fk.Study(PAPER)
-    policy, frames = scene_conv(study.targets), study.pairs.frames[:DECISIONS]
+    study = fk.Study(PAPER, use_saved=False)
+    policy, frames = scene_conv(study), study.pairs(study.train).frames[:DECISIONS]
     rounds: dict[str, list[dict[str, float]]] = {"train": [], "decide": []}
     with peer(sys.argv[1], study, policy) as ask:
         ask("train", 10), ask("decide", 10)  # Compiling is not timed.

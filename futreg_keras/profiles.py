@@ -17,11 +17,8 @@ class Profile:
     decision_updates: int
     decision_rate: float
     joint_updates: int
-    navigator_updates: int
-    dreams: int
+    validation_batches: int
     trials: int
-    ablation_updates: int
-    ablation_trials: int
 
 
 QUICK = Profile(
@@ -35,11 +32,8 @@ QUICK = Profile(
     decision_updates=500,
     decision_rate=7e-4,  # after so short a warm-up, a higher rate can leave Q blind
     joint_updates=200,
-    navigator_updates=600,
-    dreams=2_000,
+    validation_batches=3,
     trials=2,
-    ablation_updates=600,
-    ablation_trials=1,
 )
 
 PAPER = Profile(
@@ -53,11 +47,8 @@ PAPER = Profile(
     decision_updates=4_000,
     decision_rate=2e-3,
     joint_updates=3_000,
-    navigator_updates=7_000,
-    dreams=35_000,
+    validation_batches=12,
     trials=50,
-    ablation_updates=2_000,
-    ablation_trials=20,
 )
 
 PROFILES = {profile.name: profile for profile in (QUICK, PAPER)}

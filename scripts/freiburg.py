@@ -13,14 +13,13 @@ import numpy as np
 import pandas as pd
 
 import futreg_keras as fk
-from futreg_keras.data.labels import make_lessons
 from futreg_keras.data.pairs import Pairs
 from futreg_keras.layers import GroundCamera
 from futreg_keras.poses import relative
 from futreg_keras.profiles import PROFILES
 from futreg_keras.report import tables
 from futreg_keras.study import evaluation
-from futreg_keras.study.experiments import LEARNED
+from futreg_keras.study.library import LEARNED
 
 FIELD_OF_VIEW = 41.8  # of the central square of a 4:3 frame that is 54 degrees wide
 DEMONSTRATION_FRAMES = 25  # about 3 m, like a simulated one
@@ -63,7 +62,7 @@ def rotate(inputs):
 def prediction_scores(study, kinds):
     run = study.held_out.exploration[0]
     rows = np.arange(len(run) - 2)
-    new = in_new_places(run.poses[rows], study.train.exploration[0].poses)
+    new = in_new_places(run.poses[rows], study.dataset.split()[0].exploration[0].poses)
     regressors = {f"{kind}_regressor": study.regressor(kind) for kind in kinds}
     print("Learned camera:", regressors["geometric_regressor"].get_layer("camera").calibration())
     parts = []
@@ -95,16 +94,17 @@ def main():
             slice(1195),
             slice(1200, 1400),
         )
-        study = fk.Study(dataclasses.replace(profile, geometric_updates=options.validate), data)
+        profile = dataclasses.replace(profile, geometric_updates=options.validate)
+        study = fk.Study(profile, data, use_saved=False)
         print(prediction_scores(study, ["geometric"]).to_string())
         return
 
     data = lay_out(options.recording, folder, slice(1400), slice(1405, None))
-    longer = fk.Study(dataclasses.replace(profile, **TRAINING), data)
+    longer = fk.Study(dataclasses.replace(profile, **TRAINING), data, use_saved=False)
     scores = prediction_scores(longer, ["linear", "conv", "state", "geometric"])
-    study = fk.Study(profile, data)
-    policies = {name: study.policy(name) for name in (*LEARNED, "geometric")}
-    errors = evaluation.action_errors(policies, study.lessons, make_lessons(study.held_out.expert))
+    study = fk.Study(profile, data, use_saved=False)
+    policies = {name: study.policy(name) for name in LEARNED}
+    errors = evaluation.action_errors(study, policies)
     figures = fk.runtime.published()
     scores.round(5).to_csv(figures / "freiburg_prediction_scores.csv", index=False)
     errors.round(5).to_csv(figures / "freiburg_action_errors.csv", index=False)

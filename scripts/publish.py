@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 SEEDS = (0, 1, 2)
+HARDER = ("search", "clutter", "new_room")
 
 
 def _keep(folder: Path, name: str, table: pd.DataFrame, seed: int) -> None:
@@ -33,20 +34,19 @@ def _keep(folder: Path, name: str, table: pd.DataFrame, seed: int) -> None:
 
 
 def _keep_samples(study: "Study", trials: pd.DataFrame, folder: Path) -> None:
-    from futreg_keras.data.labels import make_lessons
-    from futreg_keras.study import experiments, samples
+    from futreg_keras.study import samples
 
-    imagining = ("scene_linear", "scene_conv", "state_conv", "geometric")
+    imagining = ("scene_linear", "scene_conv", "state_conv")
     policies = {name: study.policy(name) for name in ("q", *imagining)}
-    held_out = make_lessons(study.held_out.expert)
-    frame = held_out.frames[samples.typical_rows(held_out, 3)[0]]
+    regressors = {name: policies[name].regressor for name in imagining}
+    regressors["geometric_regressor"] = study.regressor("geometric")
+    own = trials[trials.model == "scene_conv"]
     arrays = {
-        "futures": samples.futures({name: policies[name].regressor for name in imagining}, frame),
-        "values": samples.values({n: policies[n] for n in ("q", *imagining[:2])}, held_out),
+        "futures": samples.futures(study, regressors),
+        "values": samples.values(study, {n: policies[n] for n in ("q", *imagining[:2])}),
+        "trajectory": samples.trajectory(study, policies["scene_conv"], own),
+        "failures": samples.failures(study, policies["scene_conv"], own),
     }
-    for name, model in ("trajectory", "scene_conv"), ("failures", "geometric"):
-        own = trials[trials.model == model]
-        arrays[name] = getattr(samples, name)(policies[model], own, experiments.TRIAL_SEED)
     for name, sample in arrays.items():
         file = io.BytesIO()
         np.savez_compressed(file, **sample)
@@ -73,30 +73,25 @@ def record(study: "Study", folder: Path) -> None:
     """Train and run whatever is not cached, and write this seed's records.
 
     Every seed gives every model's scores and protocols. The first also gives the controls, which
-    learn nothing, the ablations and the pictures.
+    learn nothing, the learning curves and the pictures.
     """
-    from futreg_keras.data.labels import make_lessons
-    from futreg_keras.data.pairs import make_pairs
     from futreg_keras.study import evaluation, experiments
-    from futreg_keras.study.study import NAVIGATORS
+    from futreg_keras.study.library import RECIPES
 
     first = study.seed == SEEDS[0]
-    policies = {name: study.policy(name) for name in (*experiments.LEARNED, *NAVIGATORS)}
+    policies = {name: study.policy(name) for name in study.policy_names()}
     kinds = ("linear", "conv", "state", "geometric")
     regressors = {f"{kind}_regressor": study.regressor(kind) for kind in kinds}
     regressors |= {name: policies[name].regressor for name in ("scene_linear", "scene_conv")}
-    scores = evaluation.prediction_scores(
-        regressors, make_pairs(study.held_out.exploration, study.held_out.robot)
-    )
-    errors = evaluation.action_errors(policies, study.lessons, make_lessons(study.held_out.expert))
-    parts = [experiments.table2_trials(study), experiments.protocol_trials(study)]
-    if first:
-        parts += [experiments.ablation_trials(study), experiments.demonstration_trials(study)]
-    trials = pd.concat(parts).drop_duplicates(ignore_index=True)
+    scores = evaluation.prediction_scores(regressors, study.pairs(study.held_out))
+    errors = evaluation.action_errors(study, policies)
+    parts = [experiments.table2_trials(study)]
+    parts += [experiments.trials_of(study, name, HARDER) for name in (*policies, "expert")]
+    trials = pd.concat(parts, ignore_index=True)
 
     records = {"prediction_scores": scores, "action_errors": errors, "trials": trials}
     if first:
-        curves = pd.concat(study.curves, names=["model"]).reset_index(0)
+        curves = pd.concat(study.curves(*RECIPES), names=["model"]).reset_index(0)
         records["curves"] = curves.drop(columns="seconds")
         _keep_samples(study, trials, folder)
     else:
@@ -109,7 +104,6 @@ def record(study: "Study", folder: Path) -> None:
         folder,
         trial_seed=experiments.TRIAL_SEED,
         parameters={name: policy.network.count_params() for name, policy in policies.items()},
-        learned_camera=regressors["geometric_regressor"].get_layer("camera").calibration(),
     )
 
 
@@ -121,7 +115,7 @@ def main() -> None:
         from futreg_keras.policy import SHIPPED
         from futreg_keras.study.study import Study
 
-        study = Study("paper", seed=seed)
+        study = Study("paper", seed=seed, use_saved=False)
         record(study, runtime.published())
         if seed == SEEDS[0]:  # The first seed's weights ship, not the best one's.
             with tempfile.TemporaryDirectory() as scratch:

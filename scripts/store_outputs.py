@@ -1,6 +1,6 @@
 """After `make reproduce`: copy the executed `quick` notebooks over the committed ones.
 
-Progress bars are dropped, since what they print depends on the machine.
+What went to standard error is dropped, since it depends on the machine.
 """
 
 import sys

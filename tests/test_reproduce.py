@@ -89,14 +89,16 @@ def test_figures_reach_out_from_a_separate_workspace(shipped, tmp_path, monkeypa
         assert (tmp_path / folder / "results/quick/figure.png").read_text() == "drawn"
 
 
-def test_a_cells_progress_bar_is_shown_and_saved_as_one_line(shipped, monkeypatch, capsys):
+def test_a_cells_progress_bar_is_shown_and_not_saved(shipped, monkeypatch, capsys):
     slow = "import time, tqdm\nfor _ in tqdm.trange(4, desc='training'): time.sleep(0.4)"
+    slow += "\nfor _ in tqdm.trange(2, leave=False): [*tqdm.trange(2, leave=False)]"
+    slow += "\nimport sys; print('a warning [1]', file=sys.stderr)"
     write(shipped / "01_slow.ipynb", slow)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     reproduce.reproduce(out="out")
     assert "training" in capsys.readouterr().err
-    [[bar]] = outputs("out/notebooks/01_slow.ipynb")
-    assert bar.text.count("training") == 1
+    [[left]] = outputs("out/notebooks/01_slow.ipynb")
+    assert left.text.strip() == "a warning [1]"
 
 
 @pytest.mark.parametrize(
@@ -211,3 +213,36 @@ assert os.environ["FUTREG_DATA"] == {str(tmp_path / "runs")!r}
         text=True,
     )
     assert result.returncode == 0 and "1 passed" in result.stdout, result.stdout
+
+
+@pytest.mark.parametrize(
+    "change, again",
+    [
+        (lambda shipped: None, "3"),
+        (lambda shipped: write(shipped / "02_b.ipynb", "edited = True"), "23"),
+        (lambda shipped: Path("out/models/2").write_text("trained by hand"), "23"),
+        (lambda shipped: Path("runs/new").touch(), "123"),
+    ],
+)
+def test_a_run_resumes_after_the_last_notebook_that_still_stands(
+    shipped, monkeypatch, change, again
+):
+    ran = []
+
+    def run(source, folder, environment):
+        ran.append(number := source.name[1])
+        if ran == ["1", "2", "3"]:
+            raise KeyboardInterrupt
+        Path("out/models").mkdir(exist_ok=True)
+        Path("out/models", number).write_text("trained")
+
+    monkeypatch.setattr(reproduce, "_run", run)
+    for name in "01_a", "02_b", "03_c":
+        write(shipped / f"{name}.ipynb", "1")
+    Path("runs").mkdir()
+    with pytest.raises(KeyboardInterrupt):
+        reproduce.reproduce(data="runs", out="out")
+    change(shipped)
+    assert len(reproduce.reproduce(data="runs", out="out")) == 3
+    reproduce.reproduce(data="runs", out="out")  # A finished run leaves nothing to resume.
+    assert "".join(ran) == f"123{again}123"

@@ -1,83 +1,103 @@
-"""Endless seeded batches for `fit()`: each is (inputs, labels), keyed by the model's names."""
+"""Seeded `tf.data` pipelines. A batch is (inputs, labels), each keyed by the model's names."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 
+import keras
 import numpy as np
-from scipy.special import softmax
+import tensorflow as tf
 
 from futreg_keras.data.augment import MIRRORED_POSE, recolour
-from futreg_keras.data.labels import CANDIDATES, TEMPERATURE, Lessons, cost
+from futreg_keras.data.labels import Examples
 from futreg_keras.data.pairs import Pairs, to_float
 from futreg_keras.poses import relative
 
 Batch = tuple[dict[str, np.ndarray], dict[str, np.ndarray]]
+Cost = Callable[[np.ndarray, np.ndarray], np.ndarray]
+
+NOISE = 0.05  # that the autoencoder learns to remove
 
 
-def noisy_frames(pairs: Pairs, size: int, rng: np.random.Generator) -> Iterator[Batch]:
-    """For the denoising autoencoder."""
-    while True:
-        clean = to_float(pairs.frames[rng.integers(len(pairs.frames), size=size)])
-        yield {"frame": add_noise(clean, rng)}, {"reconstruction": clean}
+def pipeline(
+    draw: Callable[[np.random.Generator], Batch], model: keras.Model, seed: int
+) -> tf.data.Dataset:
+    """Endless batches of one shape, with what `model` takes and gives, made while it trains.
+
+    An output that has no label is itself an error, and gets zeros.
+    """
+
+    def batch(number: int) -> Batch:
+        inputs, labels = draw(np.random.default_rng([seed, number]))
+        zeros = np.zeros(len(inputs["frame"]), np.float32)
+        labels = {name: labels.get(name, zeros) for name in model.output}
+        return {name: inputs[name] for name in model.input}, labels
+
+    first = batch(0)
+    like = tf.nest.flatten(first)
+
+    def tensors(number: tf.Tensor) -> Batch:
+        # A batch depends on its number alone. Op determinism would not prefetch one with a state.
+        flat = tf.numpy_function(
+            lambda n: tf.nest.flatten(batch(n)), [number], [one.dtype for one in like], False
+        )
+        shaped = map(tf.ensure_shape, flat, [one.shape for one in like])
+        return tf.nest.pack_sequence_as(first, list(shaped))
+
+    return tf.data.Dataset.counter().map(tensors).prefetch(2)
 
 
 def add_noise(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return frames + 0.05 * rng.standard_normal(frames.shape, np.float32)
+    return frames + NOISE * rng.standard_normal(frames.shape, np.float32)
 
 
-def transitions(
-    pairs: Pairs,
-    size: int,
-    rng: np.random.Generator,
-    both_ways: bool = False,
-    augment: bool = False,
-) -> Iterator[Batch]:
-    """For a future regressor. `both_ways` plays a quarter backwards; `augment` repaints half."""
-    while True:
-        frame, action, future = pairs.take(rng.integers(len(pairs), size=size))
-        if both_ways:
-            back = slice(0, None, 4)
-            frame[back], future[back] = future[back].copy(), frame[back].copy()
-            action[back] = relative(action[back], (0, 0, 0))
-        if augment:
-            both = recolour(np.concatenate([frame[: size // 2], future[: size // 2]], 1), rng)
-            frame[: size // 2], future[: size // 2] = np.split(both, 2, axis=1)
-        yield {"frame": frame, "action": action, "next_frame": future}, {"future": future}
+def noisy_frames(pairs: Pairs, size: int, rng: np.random.Generator) -> Batch:
+    """For the denoising autoencoder."""
+    clean = to_float(pairs.frames[rng.choice(pairs.first, size)])
+    return {"frame": add_noise(clean, rng)}, {"reconstruction": clean}
 
 
-def preferences(waypoints: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """How much of the choice each action deserves: a softmax of its pose-made cost."""
-    return softmax(-cost(waypoints, actions) / TEMPERATURE, axis=-1).astype(np.float32)
+def transitions(pairs: Pairs, size: int, rng: np.random.Generator, augment: bool = False) -> Batch:
+    """For a future regressor. `augment` plays a quarter backwards, and repaints half."""
+    frame, action, future = pairs.take(rng.integers(len(pairs), size=size))
+    if augment:
+        back, half = slice(0, None, 4), slice(size // 2)
+        frame[back], future[back] = future[back].copy(), frame[back].copy()
+        action[back] = relative(action[back], (0, 0, 0))
+        both = recolour(np.concatenate([frame[half], future[half]], 1), rng)
+        frame[half], future[half] = np.split(both, 2, axis=1)
+    return {"frame": frame, "action": action, "next_frame": future}, {"future": future}
 
 
 def decisions(
-    lessons: Lessons, size: int, rng: np.random.Generator, compared: int | None = None
-) -> Iterator[Batch]:
-    """For the paper's models; half of each batch is mirrored.
+    examples: Examples,
+    size: int,
+    rng: np.random.Generator,
+    cost: Cost,
+    candidates: np.ndarray,
+    compared: int | None = None,
+) -> Batch:
+    """For the models that choose; half of a batch is mirrored. The label of "values" is `cost`.
 
-    A state is shown with all the candidates or, where imagining them all would be slow, with
+    A frame is shown with all the candidates or, where imagining them all would be slow, with
     `compared` random ones and with the expert's own action, whose future is known.
     """
-    # A demonstration is mostly driving straight on, so the rare sharp turns are drawn more often.
-    odds = 1 + 4 * np.minimum(np.abs(np.arctan2(*lessons.waypoints[:, 1::-1].T)), 0.8)
     mirrored = np.arange(size) < size // 2
     sign = np.where(mirrored[:, None], MIRRORED_POSE, 1)
 
     def view(rows: np.ndarray) -> np.ndarray:
-        frames = lessons.frames[rows]
+        frames = examples.frames[rows]
         frames[mirrored] = frames[mirrored, :, ::-1]
         return to_float(frames)
 
-    while True:
-        rows = rng.choice(len(lessons), size, p=odds / odds.sum())
-        frame, waypoints = view(rows), lessons.waypoints[rows] * sign
-        actions = np.tile(CANDIDATES, (size, 1, 1))
-        inputs = {"frame": frame, "target": lessons.targets[rows]}
-        labels = {"action": np.float32(lessons.actions[rows] * sign)}
-        if compared:
-            actions = actions[0, rng.random(actions.shape[:2]).argsort()[:, :compared]]
-            inputs["action"] = np.float32(lessons.future_actions[rows] * sign)
-            labels["future"] = inputs["next_frame"] = view(lessons.futures[rows])
-            labels["reconstruction"], inputs["noisy_frame"] = frame, add_noise(frame, rng)
-        inputs["candidates"], labels["values"] = actions, preferences(waypoints, actions)
-        labels["value_now"] = np.float32(-cost(waypoints, np.zeros((1, 3))))
-        yield inputs, labels
+    rows = rng.choice(len(examples), size, p=examples.odds)
+    frame, waypoints = view(rows), examples.waypoints[rows] * sign
+    actions = np.tile(candidates, (size, 1, 1))
+    inputs = {"frame": frame, "target": examples.targets[rows]}
+    labels = {"action": np.float32(examples.actions[rows] * sign)}
+    if compared:
+        actions = candidates[rng.random(actions.shape[:2]).argsort()[:, :compared]]
+        inputs["action"] = np.float32(examples.future_actions[rows] * sign)
+        labels["future"] = inputs["next_frame"] = view(examples.futures[rows])
+        labels["reconstruction"], inputs["noisy_frame"] = frame, add_noise(frame, rng)
+    inputs["candidates"], labels["values"] = actions, np.float32(cost(waypoints, actions))
+    labels["value_now"] = np.float32(-cost(waypoints, np.zeros((1, 3))))
+    return inputs, labels

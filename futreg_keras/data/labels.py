@@ -2,59 +2,56 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from futreg_keras.data.pairs import frame_ahead
+from futreg_keras.body import Robot
+from futreg_keras.data.mapped import JoinedFrames
+from futreg_keras.data.pairs import frame_ahead, without_stops
 from futreg_keras.data.run import Run
-from futreg_keras.poses import MAX_DISTANCE, MAX_TURN, arc, compose, relative
+from futreg_keras.poses import compose, relative
 
-CANDIDATES = np.concatenate(
-    [
-        arc(0.0, np.radians([-30, -15, 15, 30])),
-        *(arc(length, np.radians(np.arange(-30, 31, 10))) for length in (0.15, 0.3)),
-    ]
-).astype(np.float32)
-
-LOOK_AHEAD = 1.0
-# A demonstration is taken to end this far short of its target, facing it.
-REACH = 0.4
-METRES_PER_RADIAN = 0.6
-TEMPERATURE = 0.05
-
-
-def cost(waypoints: np.ndarray, actions: np.ndarray) -> np.ndarray:
-    """Metres plus weighted radians left to each waypoint [N, 3] after each action [(N,) K, 3]."""
-    x, y, _ = np.moveaxis(relative(actions, waypoints[:, None]), -1, 0)
-    return np.hypot(x, y) + METRES_PER_RADIAN * np.abs(np.arctan2(y, x))
+LOOK_AHEAD = 1 / 0.3  # in steps: a metre for the usual robot
+# A demonstration is mostly driving straight on, so the rare sharp turns are drawn more often.
+ODDS_PER_RADIAN, SHARP_TURN = 4, 0.8
 
 
 @dataclass(frozen=True, eq=False)
-class Lessons:
-    """A row for each labelled frame; poses are in the robot's frame at that moment.
+class Examples:
+    """A row for each frame of the demonstrations; poses are in the robot's frame at that moment.
 
     Attributes:
-        frames: uint8 [N, S, S, 3].
+        frames: uint8 [N, H, W, 3], read from the runs when indexed.
         targets: the index of the target's name.
         actions: the expert's next step, or what is left of the run.
-        waypoints: where the expert was `LOOK_AHEAD` metres on; near the end, the goal.
-        goals: `REACH` beyond the last pose; NaN if a gap or a reset lies on the way there.
+        waypoints: where the expert was `LOOK_AHEAD` steps on; near the end, the goal.
+        goals: the stopping distance beyond the last pose; NaN if a gap or a reset lies before it.
         futures: the row of the frame nearest to the end of the step.
         future_actions: the step to that very frame.
-        whole: whether a whole step was left.
+        kept: false for the surplus frames of a stop, so that it weighs as one place.
+        whole: whether the frame is kept, and a whole step was left.
     """
 
-    frames: np.ndarray
+    frames: JoinedFrames
     targets: np.ndarray
     actions: np.ndarray
     waypoints: np.ndarray
     goals: np.ndarray
     futures: np.ndarray
     future_actions: np.ndarray
+    kept: np.ndarray
     whole: np.ndarray
 
     def __len__(self) -> int:
-        return len(self.frames)
+        return len(self.targets)
+
+    @cached_property
+    def odds(self) -> np.ndarray:
+        """The probability of drawing each row for training."""
+        bearing = np.abs(np.arctan2(self.waypoints[:, 1], self.waypoints[:, 0]))
+        odds = self.kept * (1 + ODDS_PER_RADIAN * np.minimum(bearing, SHARP_TURN))
+        return odds / odds.sum()
 
 
 def _pose_ahead(poses: np.ndarray, index: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
@@ -63,29 +60,40 @@ def _pose_ahead(poses: np.ndarray, index: np.ndarray, otherwise: np.ndarray) -> 
     return relative(poses, np.where(np.isfinite(index)[:, None], between, otherwise))
 
 
-def make_lessons(expert: Mapping[str, Sequence[Run]]) -> Lessons:
+def make_examples(expert: Mapping[str, Sequence[Run]], robot: Robot) -> Examples:
     """Label every frame of the demonstrations, which are listed by target."""
     parts, start = [], 0
     for target, runs in enumerate(expert.values()):
         for run in runs:
             for segment in run.segments():
                 poses = run.poses[segment]
-                goal = compose(poses[-1], (REACH, 0, 0))
-                step = frame_ahead(poses, MAX_DISTANCE, MAX_TURN)
+                goal = compose(poses[-1], (robot.stop_distance, 0, 0))
+                step = frame_ahead(poses, robot.max_step, robot.max_radians)
                 future = np.rint(np.nan_to_num(step, nan=len(poses) - 1)).astype(int)
+                kept = np.isin(np.arange(len(poses)), without_stops(poses))
                 parts.append(
                     (
-                        run.frames[segment],
                         np.full(len(poses), target, np.int32),
                         _pose_ahead(poses, step, poses[-1]),
-                        _pose_ahead(poses, frame_ahead(poses, LOOK_AHEAD), goal),
+                        _pose_ahead(poses, frame_ahead(poses, LOOK_AHEAD * robot.max_step), goal),
                         relative(poses, goal) * (1 if segment.stop == len(run) else np.nan),
                         start + future,
                         relative(poses, poses[future]),
-                        np.isfinite(step),
+                        kept,
+                        kept & np.isfinite(step),
                     )
                 )
                 start += len(poses)
     if not parts:
         raise ValueError("This needs demonstrations: runs under expert/<target>/ in the data set.")
-    return Lessons(*(np.concatenate(column) for column in zip(*parts, strict=True)))
+    frames = JoinedFrames([run.frames for runs in expert.values() for run in runs])
+    return Examples(frames, *(np.concatenate(column) for column in zip(*parts, strict=True)))
+
+
+# The rest is copied from the notebooks by scripts/export_cells.py. Edit it there.
+
+
+def cost(waypoints: np.ndarray, actions: np.ndarray, per_radian: float = 0.6) -> np.ndarray:
+    """Metres plus weighted radians left to each waypoint [N, 3] after each action [(N,) K, 3]."""
+    x, y, _ = np.moveaxis(relative(actions, waypoints[:, None]), -1, 0)
+    return np.hypot(x, y) + per_radian * np.abs(np.arctan2(y, x))

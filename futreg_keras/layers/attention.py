@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from futreg_keras.layers.common import Shape, Tensor, positive, serialisable
+from futreg_keras.layers.common import Shape, Tensor, arguments, positive, serialisable
 
 
 @serialisable
@@ -15,16 +15,20 @@ class TargetAttention(keras.layers.Layer):
 
     Each target has `heads` learned queries. A softmax over the map, with one more slot for
     "nowhere", gives each query's mean position and its confidence: the spatial softmax of Levine
-    et al. (2016), conditioned on a name.
+    et al. (2016), conditioned on a name. `nowhere` is that slot's logit, and positions run from
+    minus to plus `extent`.
 
     Shapes: features [B, H, W, C] and target indices [B] -> [B, heads * 4].
 
     Example: `TargetAttention(targets=7)(features, target)`
     """
 
-    def __init__(self, targets: int, heads: int = 4, **kwargs: Any) -> None:
+    def __init__(
+        self, targets: int, heads: int = 4, nowhere: float = 4.0, extent: float = 3.0, **kwargs: Any
+    ) -> None:
         super().__init__(**kwargs)
         self.targets, self.heads = positive("targets", targets), positive("heads", heads)
+        self.nowhere, self.extent = nowhere, extent
 
     def build(self, features_shape: Shape, target_shape: Shape = None) -> None:
         shape = (self.targets, features_shape[-1], self.heads)
@@ -34,11 +38,11 @@ class TargetAttention(keras.layers.Layer):
         _, height, width, channels = features.shape
         queries = ops.take(self.queries, ops.cast(target, "int32"), axis=0)
         logits = ops.matmul(ops.reshape(features, (-1, height * width, channels)), queries)
-        nowhere = ops.zeros_like(logits[:, :1]) + 4
+        nowhere = ops.zeros_like(logits[:, :1]) + self.nowhere
         weights = ops.softmax(ops.swapaxes(ops.concatenate([logits, nowhere], 1), 1, 2))[..., :-1]
-        y, x = np.mgrid[-3 : 3 : height * 1j, -3 : 3 : width * 1j].reshape(2, -1)
+        y, x = self.extent * np.mgrid[-1 : 1 : height * 1j, -1 : 1 : width * 1j].reshape(2, -1)
         found = ops.matmul(weights, np.float32(np.c_[x, np.abs(x), y, np.ones_like(x)]))
         return ops.reshape(found, (-1, self.heads * 4))
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"targets": self.targets, "heads": self.heads}
+        return super().get_config() | arguments(self, "targets", "heads", "nowhere", "extent")

@@ -9,8 +9,10 @@ Shape = Any
 
 serialisable = keras.saving.register_keras_serializable("futreg_keras")
 
-# Brings the largest dx, dy and dyaw of a step to about one.
-ACTION_SCALE = (1 / 0.3, 1 / 0.15, 1 / 0.5)
+
+def arguments(layer: keras.Layer, *names: str) -> dict[str, Any]:
+    """The layer's attributes of these names, for its `get_config`."""
+    return {name: getattr(layer, name) for name in names}
 
 
 def positive(name: str, value: int) -> int:

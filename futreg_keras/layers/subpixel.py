@@ -5,7 +5,7 @@ from typing import Any
 import keras
 from keras import ops
 
-from futreg_keras.layers.common import Shape, Tensor, positive, serialisable
+from futreg_keras.layers.common import Shape, Tensor, arguments, positive, serialisable
 
 
 @serialisable
@@ -42,4 +42,4 @@ class SubPixelConv(keras.layers.Layer):
 
     def get_config(self) -> dict[str, Any]:
         names = ("filters", "scale", "kernel_size", "activation")
-        return super().get_config() | {name: getattr(self, name) for name in names}
+        return super().get_config() | arguments(self, *names)

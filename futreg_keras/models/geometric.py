@@ -20,15 +20,19 @@ def _u_net(image: Tensor, outputs: int, name: str) -> Tensor:
 
 
 def geometric_regressor(
-    field_of_view: float | None = None, pitch: float | None = None
+    field_of_view: float | None = None,
+    pitch: float | None = None,
+    height: float | None = None,
+    ahead: float = 0.0,
+    frame_size: int = 64,
 ) -> keras.Model:
-    """{"frame", "action"} to the next frame. The angles, in degrees, are learned if not given."""
-    frame, action = frame_input(), action_input()
-    camera = GroundCamera(field_of_view, pitch, name="camera")
+    """{"frame", "action"} to the next frame. The camera's arguments are `GroundCamera`'s."""
+    frame, action = frame_input(frame_size), action_input()
+    camera = GroundCamera(field_of_view, pitch, height, ahead, name="camera")
     floor = ops.stop_gradient(camera(frame, operation="floor"))
     raw = _u_net(layers.Concatenate()([centre(frame), floor]), 1, "depth")
-    relief = layers.Activation("softplus", name="relief")(0.5 * raw - 1.5)
-    warped = camera(frame, relief, action, operation="forward")
+    parallax = layers.Activation("softplus", name="parallax")(0.5 * raw - 1.5)
+    warped = camera(frame, parallax, action, operation="forward")
     painted = ops.sigmoid(0.5 * _u_net(centre(ops.stop_gradient(warped)), 4, "fill"))
     trust = ops.minimum(1.5 * painted[..., 3:], 1.0)
     # Resampling blurs a little, which one linear filter can undo.
@@ -38,27 +42,15 @@ def geometric_regressor(
     return keras.Model({"frame": frame, "action": action}, future, name="regressor")
 
 
-def relief_model(regressor: keras.Model) -> keras.Model:
-    """A frame to its relief: how much nearer than the bare floor each pixel is, in 1/m."""
-    return keras.Model(regressor.input["frame"], regressor.get_layer("relief").output, name="depth")
-
-
-def obstacle_model(regressor: keras.Model) -> keras.Model:
-    """A frame to the nearest obstacle in each direction, as points in the robot's frame."""
-    points = regressor.get_layer("camera")(
-        regressor.get_layer("relief").output, operation="obstacles"
-    )
-    return keras.Model(regressor.input["frame"], points, name="obstacles")
-
-
 def geometric_trainer(regressor: keras.Model) -> keras.Model:
     """Adds the same image loss backwards in time, and a prior of a bare, smooth floor."""
-    inputs = regressor.input | {"next_frame": frame_input("next_frame")}
-    relief = regressor.get_layer("relief").output
+    inputs = regressor.input | {"next_frame": frame_input(regressor.output.shape[1], "next_frame")}
+    parallax = regressor.get_layer("parallax").output
     camera = regressor.get_layer("camera")
-    past = camera(inputs["next_frame"], relief, inputs["action"], operation="backward")
+    past = camera(inputs["next_frame"], parallax, inputs["action"], operation="backward")
     past_error = ops.abs(past[..., :3] - inputs["frame"]) * past[..., 3:]
-    steps = [relief[:, 1:] - relief[:, :-1], relief[:, :, 1:] - relief[:, :, :-1], 0.2 * relief]
+    down, across = parallax[:, 1:] - parallax[:, :-1], parallax[:, :, 1:] - parallax[:, :, :-1]
+    steps = [down, across, 0.2 * parallax]
     prior = layers.Add()([layers.GlobalAveragePooling2D()(ops.abs(step)) for step in steps])
     outputs = {"future": regressor.output, "past_error": past_error, "prior": prior}
     return keras.Model(inputs, outputs)

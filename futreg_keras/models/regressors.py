@@ -1,73 +1,80 @@
-"""The paper's future regressors. Each maps {"frame", "action"} to the next frame.
+"""The paper's autoencoder and future regressors."""
 
-All have an "encoder", a "dynamics" and a "decoder", so that a policy can encode a frame once and
-imagine many actions from it.
-"""
+from collections.abc import Callable
 
 import keras
-import numpy as np
 from keras import layers, ops
 
-from futreg_keras.layers.action import ActionMap
-from futreg_keras.layers.common import Tensor
-from futreg_keras.layers.routing import RowFilter
-from futreg_keras.layers.subpixel import SubPixelConv
-from futreg_keras.models.blocks import (
-    STATE_SHAPE,
-    action_input,
-    conv,
-    decoder,
-    encoder,
-    frame_input,
-)
+from futreg_keras.layers import ActionMap, RowFilter, SubPixelConv
+from futreg_keras.layers.common import Shape, Tensor
+from futreg_keras.models.blocks import Spec, action_input, centre, conv, frame_input, parts
+
+# The rest is copied from the notebooks by scripts/export_cells.py. Edit it there.
 
 
-def autoencoder() -> keras.Model:
-    frame = frame_input()
-    return keras.Model({"frame": frame}, decoder()(encoder()(frame)), name="autoencoder")
+def encoder(spec: Spec) -> keras.Model:
+    """Enc: a frame to a state."""
+    frame = frame_input(spec.frame_size)
+    features = conv(32, 4, 2)(conv(16, 4, 2)(centre(frame)))
+    state = features + layers.Conv2D(32, 3, padding="same")(features)
+    return keras.Model(frame, state, name="encoder")
 
 
-def linear_dynamics() -> keras.Model:
-    """Figure 1a: the frame's vector beside the action's vector."""
-    state, action = keras.Input(STATE_SHAPE), action_input()
-    vector = layers.Dense(256, "elu")(layers.Flatten()(conv(32, 3, 2)(state)))
-    joined = layers.Dense(512, "elu")(layers.Concatenate()([vector, ActionMap(64)(action)]))
-    grid = layers.Reshape((8, 8, 32))(layers.Dense(8 * 8 * 32, "elu")(joined))
-    return keras.Model([state, action], SubPixelConv(32)(grid), name="dynamics")
+def decoder(state_shape: Shape) -> keras.Model:
+    """Dec: a state to a frame."""
+    state = keras.Input(state_shape)
+    return keras.Model(state, ops.sigmoid(0.25 * SubPixelConv(3, 4)(state)), name="decoder")
 
 
-def conv_dynamics() -> keras.Model:
-    """Figures 1b and 1c: the frame's feature map beside the action's map."""
-    state, action = keras.Input(STATE_SHAPE), action_input()
-    action_map = ActionMap(16, side=16)(action)
-    joined = layers.Concatenate()([state, action_map])
-    moved = RowFilter()(state, layers.Conv2D(16, 1)(joined) + 4 * action_map)
-    change = layers.Conv2D(32, 1)(conv(48)(layers.Concatenate()([moved, action_map])))
-    return keras.Model([state, action], moved + change, name="dynamics")
+def autoencoder(spec: Spec) -> keras.Model:
+    frame = frame_input(spec.frame_size)
+    state = encoder(spec)(frame)
+    restored = decoder(state.shape[1:])(state)
+    return keras.Model({"frame": frame}, {"reconstruction": restored}, name="autoencoder")
 
 
-def future_regressor(enc: keras.Model, dynamics: keras.Model, dec: keras.Model) -> keras.Model:
-    """Equation 1: Dec([Enc(frame), Act(action)])."""
-    frame, action = frame_input(), action_input()
-    future = dec(dynamics([enc(frame), action]))
+def future_regressor(coder: keras.Model, dynamics: Callable, spec: Spec) -> keras.Model:
+    """Equation 1, from an autoencoder and a function that makes the dynamics."""
+    enc, dec = parts(coder, "encoder", "decoder")
+    frame, action = frame_input(spec.frame_size), action_input()
+    step = dynamics(enc.output_shape[1:], spec)
+    step.name = "dynamics"
+    future = dec(step([enc(frame), action]))
     return keras.Model({"frame": frame, "action": action}, future, name="regressor")
 
 
-def parts(regressor: keras.Model) -> list[keras.Model]:
-    return [regressor.get_layer(name) for name in ("encoder", "dynamics", "decoder")]
+def linear_dynamics(state_shape: Shape, spec: Spec) -> keras.Model:
+    """Figure 1a: the frame's vector beside the action's vector."""
+    state, action = keras.Input(state_shape), action_input()
+    half, channels = state_shape[0] // 2, state_shape[-1]
+    vector = layers.Dense(256, "elu")(layers.Flatten()(conv(32, 3, 2)(state)))
+    joined = layers.Concatenate()([vector, ActionMap(64, scale=spec.action_scale)(action)])
+    hidden = layers.Dense(512, "elu")(joined)
+    grid = layers.Reshape((half, half, 32))(layers.Dense(half * half * 32, "elu")(hidden))
+    return keras.Model([state, action], SubPixelConv(channels)(grid))
+
+
+def conv_dynamics(state_shape: Shape, spec: Spec) -> keras.Model:
+    """Figures 1b and 1c: the frame's feature map beside the action's map."""
+    state, action = keras.Input(state_shape), action_input()
+    _, side, channels = state_shape
+    action_map = ActionMap(side, side=side, scale=spec.action_scale)(action)
+    joined = layers.Concatenate()([state, action_map])
+    moved = RowFilter()(state, layers.Conv2D(side, 1)(joined) + 4 * action_map)
+    change = layers.Conv2D(channels, 1)(conv(48)(layers.Concatenate()([moved, action_map])))
+    return keras.Model([state, action], moved + change)
 
 
 def state_error(predicted: Tensor, actual: Tensor) -> Tensor:
-    """Equation 2's L1 error, in units of the state's own size, which training may change."""
-    size = ops.mean(ops.abs(actual), axis=(1, 2, 3)) + np.float32(1e-3)
+    """Equation 2's L1 error, in units of the state's own size."""
+    size = ops.mean(ops.abs(actual), axis=(1, 2, 3)) + 1e-3
     return ops.mean(ops.abs(predicted - actual), axis=(1, 2, 3)) / size
 
 
-def state_trainer(regressor: keras.Model) -> keras.Model:
-    """Trains a regressor to predict the next state (equation 2) instead of the next frame."""
-    enc, dynamics, _ = parts(regressor)
-    frame, action, later = frame_input(), action_input(), frame_input("next_frame")
-    error = state_error(dynamics([enc(frame), action]), enc(later))
-    return keras.Model(
-        {"frame": frame, "action": action, "next_frame": later}, {"state_error": error}
-    )
+def state_trainer(regressor: keras.Model, spec: Spec) -> keras.Model:
+    """Equation 2: a regressor's error in the next state."""
+    enc, dynamics = parts(regressor, "encoder", "dynamics")
+    inputs = {name: frame_input(spec.frame_size, name) for name in ("frame", "next_frame")}
+    inputs["action"] = action_input()
+    predicted = dynamics([enc(inputs["frame"]), inputs["action"]])
+    return keras.Model(inputs, {"state_error": state_error(predicted, enc(inputs["next_frame"]))})

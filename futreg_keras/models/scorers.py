@@ -1,108 +1,142 @@
-"""The paper's five ways to decide, and the policy network that each one becomes.
+"""The paper's ways to decide, and the policy network that each one becomes.
 
-A scorer maps {"frame", "target", "candidates"} to {"values"}, or straight to {"action"}. Its other
-outputs are there for its other losses.
+A scorer maps {"frame", "target", "candidates"} to {"values"}, or straight to {"action"}.
 """
 
 import keras
 from keras import layers, ops
 
-from futreg_keras.data.labels import CANDIDATES
-from futreg_keras.layers.action import ActionMap, BestAction, Candidates
-from futreg_keras.layers.common import ACTION_SCALE, Tensor
-from futreg_keras.models.blocks import action_input, frame_input, target_input, vision_cnn
-from futreg_keras.models.regressors import parts, state_error
+from futreg_keras.layers import ActionMap, BestAction, Candidates, TargetAttention
+from futreg_keras.layers.common import Shape, Tensor
+from futreg_keras.models.blocks import (
+    Spec,
+    action_input,
+    centre,
+    conv,
+    frame_input,
+    parts,
+    target_input,
+)
+from futreg_keras.models.regressors import state_error
+
+# The rest is copied from the notebooks by scripts/export_cells.py. Edit it there.
 
 
-def _inputs(count: int = len(CANDIDATES)) -> dict[str, Tensor]:
-    candidates = keras.Input((count, 3), name="candidates")
-    return {"frame": frame_input(), "target": target_input(), "candidates": candidates}
+def summarise(features: Tensor, target: Tensor, spec: Spec) -> Tensor:
+    """A feature map and a target to 64 numbers."""
+    found = layers.Dense(64, "elu")(TargetAttention(spec.targets)(features, target))
+    around = conv(8, 4, features.shape[1] // 4)(features)
+    around = layers.Dense(16, "elu")(layers.Flatten()(around))
+    return layers.Dense(64, "elu")(layers.Concatenate()([found, around]))
 
 
-def _features(inputs: dict[str, Tensor], targets: int) -> Tensor:
-    return vision_cnn(targets)([inputs["frame"], inputs["target"]])
+def vision_cnn(spec: Spec) -> keras.Model:
+    """The trunk of cloning, of Q and of the value CNN."""
+    frame, target = frame_input(spec.frame_size), target_input()
+    features = conv(32)(conv(32, 3, 2)(conv(16, 4, 2)(centre(frame))))
+    return keras.Model([frame, target], summarise(features, target, spec), name="vision")
 
 
-def action_head(features: Tensor) -> Tensor:
-    return layers.Rescaling([1 / scale for scale in ACTION_SCALE])(layers.Dense(3)(features))
+def scorer_inputs(spec: Spec, count: int | None = None) -> dict[str, Tensor]:
+    """A frame, a target, and all the candidates or `count` of them."""
+    candidates = keras.Input((count or len(spec.candidates), 3), name="candidates")
+    frame = frame_input(spec.frame_size)
+    return {"frame": frame, "target": target_input(), "candidates": candidates}
 
 
-def closeness(action: Tensor, candidates: Tensor) -> Tensor:
-    """Values for a model that has none: how near each candidate is to its action."""
-    gaps = layers.Rescaling(list(ACTION_SCALE))(candidates - ops.expand_dims(action, 1))
-    return -ops.sum(ops.square(gaps), -1)
-
-
-def cloning(targets: int) -> keras.Model:
-    """a = f(frame), regressed on the expert's action."""
-    inputs = _inputs()
-    action = action_head(layers.Dense(128, "elu")(_features(inputs, targets)))
-    return keras.Model(inputs, {"action": action}, name="cloning")
-
-
-def cloning_labels(targets: int) -> keras.Model:
-    """Cloning as a classifier over the candidates, on the labels that the values get."""
-    inputs = _inputs()
-    logits = layers.Dense(len(CANDIDATES))(layers.Dense(128, "elu")(_features(inputs, targets)))
-    return keras.Model(inputs, {"values": logits}, name="cloning_labels")
-
-
-def q_function(targets: int) -> keras.Model:
+def q_function(spec: Spec) -> keras.Model:
     """Q(frame, action)."""
-    inputs = _inputs()
-    state = layers.RepeatVector(len(CANDIDATES))(_features(inputs, targets))
-    joined = layers.Concatenate()([state, ActionMap(32)(inputs["candidates"])])
+    inputs = scorer_inputs(spec)
+    features = vision_cnn(spec)([inputs["frame"], inputs["target"]])
+    actions = ActionMap(32, scale=spec.action_scale)(inputs["candidates"])
+    joined = layers.Concatenate()([layers.RepeatVector(len(spec.candidates))(features), actions])
     values = layers.Flatten()(layers.Dense(1)(layers.Dense(128, "elu")(joined)))
     return keras.Model(inputs, {"values": values}, name="q")
 
 
-def value_of_frames(value: keras.Model) -> keras.Model:
-    """V(frame), to warm a value CNN up on real frames."""
-    frame, target = frame_input(), target_input()
-    return keras.Model({"frame": frame, "target": target}, {"value_now": value([frame, target])})
+def cloning(spec: Spec) -> keras.Model:
+    """action = f(frame)."""
+    inputs = scorer_inputs(spec)
+    hidden = layers.Dense(128, "elu")(vision_cnn(spec)([inputs["frame"], inputs["target"]]))
+    action = layers.Rescaling([1 / scale for scale in spec.action_scale])(layers.Dense(3)(hidden))
+    return keras.Model(inputs, {"action": action}, name="cloning")
 
 
-def value_of_futures(
-    regressor: keras.Model, value: keras.Model, compared: int | None = None
-) -> keras.Model:
-    """V(future) for each candidate: of the imagined frame, or of the state if `value` takes one.
-
-    With `compared`, it is the model to train. It takes that many candidates, and also predicts
-    the future of the expert's "action", which is known.
-    """
-    enc, dynamics, dec = parts(regressor)
-    count = compared or len(CANDIDATES)
-    inputs = _inputs(count)
-    in_pixels = value.inputs[0].shape == dec.outputs[0].shape
-    state = enc(inputs["frame"])
-    actions = ops.reshape(inputs["candidates"], (-1, 3))
-    futures = dynamics([ops.repeat(state, count, axis=0), actions])
-    futures = dec(futures) if in_pixels else futures
-    values = value([futures, ops.repeat(inputs["target"], count, axis=0)])
-    # Values are in metres, and a few centimetres decide.
-    outputs = {"values": 5 * ops.reshape(values, (-1, count))}
-    if compared:
-        inputs["action"] = action_input()
-        predicted = dynamics([state, inputs["action"]])
-        outputs["value_now"] = value([inputs["frame"] if in_pixels else state, inputs["target"]])
-        if in_pixels:
-            outputs["future"] = dec(predicted)
-        else:
-            inputs |= {name: frame_input(name) for name in ("next_frame", "noisy_frame")}
-            actual = ops.stop_gradient(enc(inputs["next_frame"]))
-            outputs["state_error"] = state_error(predicted, actual)
-            outputs["reconstruction"] = dec(enc(inputs["noisy_frame"]))
-    return keras.Model(inputs, outputs, name="value_of_futures")
+def cloning_labels(spec: Spec) -> keras.Model:
+    """Cloning as a classifier over the candidates."""
+    inputs = scorer_inputs(spec)
+    hidden = layers.Dense(128, "elu")(vision_cnn(spec)([inputs["frame"], inputs["target"]]))
+    values = layers.Dense(len(spec.candidates))(hidden)
+    return keras.Model(inputs, {"values": values}, name="cloning_labels")
 
 
-def policy_network(scorer: keras.Model) -> keras.Model:
+def policy_network(scorer: keras.Model, spec: Spec) -> keras.Model:
     """The scorer's best candidate, or its own action. These policies remember nothing."""
-    frame, target, memory = frame_input(), target_input(), keras.Input((1,), name="memory")
-    candidates = Candidates(CANDIDATES.tolist(), name="candidates")(memory)
+    frame, target = frame_input(spec.frame_size), target_input()
+    memory = keras.Input((1,), name="memory")
+    candidates = Candidates(spec.candidates, name="candidates")(memory)
     outputs = dict(scorer({"frame": frame, "target": target, "candidates": candidates}))
     if "action" in outputs:
-        outputs["values"] = closeness(outputs["action"], candidates)
+        gaps = candidates - ops.expand_dims(outputs["action"], 1)
+        outputs["values"] = -ops.sum(ops.square(layers.Rescaling(spec.action_scale)(gaps)), -1)
     else:
-        outputs["action"] = BestAction()(outputs["values"], candidates)
+        outputs["action"] = BestAction()(outputs["values"], candidates)  # the argmax
     inputs = {"frame": frame, "target": target, "memory": memory}
     return keras.Model(inputs, outputs | {"memory": layers.Identity()(memory)}, name="policy")
+
+
+def value_cnn(spec: Spec) -> keras.Model:
+    """V(frame, target)."""
+    frame, target = frame_input(spec.frame_size), target_input()
+    value = layers.Dense(1)(vision_cnn(spec)([frame, target]))
+    return keras.Model([frame, target], value, name="value")
+
+
+def state_value(state_shape: Shape, spec: Spec) -> keras.Model:
+    """V(state, target)."""
+    state, target = keras.Input(state_shape), target_input()
+    value = layers.Dense(1)(summarise(conv(32)(conv(32)(state)), target, spec))
+    return keras.Model([state, target], value, name="value")
+
+
+def imagined_values(
+    regressor: keras.Model, value: keras.Model, state: Tensor, inputs: dict[str, Tensor]
+) -> Tensor:
+    """V(future) for each candidate: of the imagined frame, or of the state if `value` takes one."""
+    dynamics, dec = parts(regressor, "dynamics", "decoder")
+    count = inputs["candidates"].shape[1]
+    actions = ops.reshape(inputs["candidates"], (-1, 3))
+    futures = dynamics([ops.repeat(state, count, axis=0), actions])
+    if value.input_shape[0] == dec.output_shape:
+        futures = dec(futures)
+    values = value([futures, ops.repeat(inputs["target"], count, axis=0)])
+    return 5 * ops.reshape(values, (-1, count))  # V is in metres, and a few centimetres decide.
+
+
+def value_of_futures(regressor: keras.Model, value: keras.Model, spec: Spec) -> keras.Model:
+    """The paper's scorer."""
+    inputs = scorer_inputs(spec)
+    state = regressor.get_layer("encoder")(inputs["frame"])
+    values = imagined_values(regressor, value, state, inputs)
+    return keras.Model(inputs, {"values": values}, name="value_of_futures")
+
+
+def joint_trainer(
+    regressor: keras.Model, value: keras.Model, spec: Spec, count: int
+) -> keras.Model:
+    """The values of `count` candidates, and an output for each of the other losses."""
+    enc, dynamics, dec = parts(regressor, "encoder", "dynamics", "decoder")
+    inputs = scorer_inputs(spec, count) | {"action": action_input()}
+    state = enc(inputs["frame"])
+    outputs = {"values": imagined_values(regressor, value, state, inputs)}
+    predicted = dynamics([state, inputs["action"]])
+    if value.input_shape[0] == dec.output_shape:
+        outputs["value_now"] = value([inputs["frame"], inputs["target"]])
+        outputs["future"] = dec(predicted)
+    else:
+        inputs |= {key: frame_input(spec.frame_size, key) for key in ("next_frame", "noisy_frame")}
+        actual = ops.stop_gradient(enc(inputs["next_frame"]))
+        outputs["value_now"] = value([state, inputs["target"]])
+        outputs["state_error"] = state_error(predicted, actual)
+        outputs["reconstruction"] = dec(enc(inputs["noisy_frame"]))
+    return keras.Model(inputs, outputs)

@@ -1,20 +1,19 @@
-"""Two conveniences for the notebooks."""
+"""Conveniences for the notebooks."""
 
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-from IPython import get_ipython
 from matplotlib.figure import Figure
 
 from futreg_keras.report.style import save_figure
 
 NEEDS_DEMONSTRATIONS = (
-    "this needs demonstrations. Record runs under expert/<target>/ in your data set, with at "
-    "least two of one target so that one can be held out."
+    "Nothing is trained or scored here without demonstrations. Record runs under expert/<target>/ "
+    "in your data set, with at least two of one target so that one can be held out."
 )
 NEEDS_ROBOT = (
-    "trials need a robot, since a recording cannot answer a policy's actions. The last notebook "
-    "drives yours."
+    "There are no trials of your models, since a recording cannot answer a policy's actions. "
+    "Notebook 9 drives your robot."
 )
 
 
@@ -23,19 +22,3 @@ def show(figure: Figure, folder: Path | None = None, name: str = "") -> None:
     if folder is not None:
         save_figure(figure, folder, name)
     plt.show()
-
-
-def skip_rest_unless(ready: bool, reason: str) -> None:
-    """Unless `ready`, later cells only give `reason`, until the settings cell is rerun."""
-    if ready:
-        return
-    print(f"Skipping the rest: {reason}")
-    transformers = get_ipython().input_transformers_cleanup
-
-    def skip(lines: list[str]) -> list[str]:
-        if any(line.startswith("FUTREG_DATA =") for line in lines):
-            get_ipython().input_transformers_cleanup[:] = [t for t in transformers if t is not skip]
-            return lines
-        return [f"print({f'Skipped: {reason}'!r})\n"]
-
-    transformers.append(skip)

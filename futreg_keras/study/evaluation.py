@@ -1,28 +1,26 @@
 """Offline scores on held-out runs: of predicted frames, and of chosen actions (Table 1)."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
 
 import keras
 import numpy as np
 import pandas as pd
 import tensorflow as tf
+from tqdm import tqdm
 
-from futreg_keras.data.labels import Lessons
-from futreg_keras.data.pairs import Pairs, to_float
-from futreg_keras.policy import Policy
+from futreg_keras.data.labels import Examples
+from futreg_keras.data.pairs import Pairs
 from futreg_keras.poses import wrap
+from futreg_keras.study.study import Study
 
 _BATCH = 64
-
-
-def _batches(rows: np.ndarray) -> list[np.ndarray]:
-    return np.array_split(rows, -(-len(rows) // _BATCH))
 
 
 def image_scores(predict: Callable[[dict], np.ndarray], pairs: Pairs) -> dict[str, float]:
     """Mean L1, PSNR and SSIM of `predict({"frame", "action"})` against the real futures."""
     scores = []
-    for rows in _batches(np.arange(len(pairs))):
+    for rows in np.array_split(np.arange(len(pairs)), -(-len(pairs) // _BATCH)):
         frame, action, future = pairs.take(rows)
         guess = predict({"frame": frame, "action": action})
         psnr = np.minimum(tf.image.psnr(guess, future, 1.0), 100)  # an exact copy scores infinity
@@ -45,30 +43,38 @@ def prediction_scores(regressors: Mapping[str, keras.Model], pairs: Pairs) -> pd
     return pd.DataFrame(rows)
 
 
-def chosen_actions(policy: Policy, lessons: Lessons) -> np.ndarray:
-    """The policy's action for each frame with a whole step ahead, each met with an empty memory."""
+def chosen_actions(policy: Any, examples: Examples, targets: Sequence[str]) -> np.ndarray:
+    """The first action of anything with `reset` and `act`, at each frame with a step ahead."""
     actions = []
-    for rows in _batches(np.flatnonzero(lessons.whole)):
-        inputs = {
-            "frame": to_float(lessons.frames[rows]),
-            "target": lessons.targets[rows],
-            "memory": np.zeros((len(rows), policy.memory_size), np.float32),
-        }
-        actions.append(policy.network.predict_on_batch(inputs)["action"])
-    return np.concatenate(actions)
+    for row in np.flatnonzero(examples.whole):
+        policy.reset()
+        actions.append(policy.act(examples.frames[row], targets[examples.targets[row]]))
+        if np.shape(actions[-1]) != (3,) or not np.isfinite(actions[-1]).all():
+            raise ValueError(f"An action is three finite numbers. Received: {actions[-1]}")
+    return np.array(actions)
 
 
-def action_errors(
-    policies: Mapping[str, Policy], train: Lessons, held_out: Lessons
-) -> pd.DataFrame:
-    """Mean centimetres and degrees from the expert's action, beside always its median one."""
+def action_errors(study: Study, policies: Mapping[str, Any]) -> pd.DataFrame:
+    """Mean centimetres and degrees from the held-out actions, beside always the median one.
+
+    "agreement" is the correlation of a policy's turns with the expert's.
+    A policy gets central squares, or whole frames if its `whole_frame` is true.
+    """
+    train, held_out = study.examples(study.train), study.examples(study.held_out)
     if not held_out.whole.any():
-        raise ValueError("No held-out demonstration moves 0.3 m or turns 30 degrees.")
-    expert = held_out.actions[held_out.whole]
-    chosen = {name: chosen_actions(policy, held_out) for name, policy in policies.items()}
+        raise ValueError("No held-out demonstration moves or turns as far as one whole step.")
+    chosen = {}
+    for name, policy in tqdm(policies.items(), "Table 1", leave=False):
+        whole = getattr(policy, "whole_frame", False)
+        examples = study.examples(study.whole.split()[1]) if whole else held_out
+        chosen[name] = chosen_actions(policy, examples, study.targets)
     chosen["constant"] = np.median(train.actions[train.whole], axis=0)
-    rows = []
+    expert, rows = held_out.actions[held_out.whole], []
     for name, actions in chosen.items():
         dx, dy, turn = (actions - expert).T
-        rows.append((name, 100 * np.hypot(dx, dy).mean(), np.degrees(abs(wrap(turn))).mean()))
-    return pd.DataFrame(rows, columns=["model", "cm", "degrees"])
+        turns = np.broadcast_to(actions, expert.shape)[:, 2]
+        varies = np.ptp(turns) > 0 and np.ptp(expert[:, 2]) > 0
+        agreement = np.corrcoef(turns, expert[:, 2])[0, 1] if varies else 0.0
+        errors = 100 * np.hypot(dx, dy).mean(), np.degrees(abs(wrap(turn))).mean()
+        rows.append((name, *errors, agreement))
+    return pd.DataFrame(rows, columns=["model", "cm", "degrees", "agreement"])

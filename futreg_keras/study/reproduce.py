@@ -5,6 +5,7 @@ import hashlib
 import itertools
 import json
 import os
+import re
 import shutil
 import sys
 import threading
@@ -24,8 +25,11 @@ from nbformat import NotebookNode
 from tqdm import tqdm
 
 from futreg_keras import runtime
+from futreg_keras.data.cache import checksum, digest
+from futreg_keras.data.files import staged, write_file
 
 PROFILES = ("quick", "paper")
+_BARS = re.compile(r"\r[^\r\n]*?\[\d+:\d+[^\r\n]*?\]|\r *|\x1b\[A")  # all that tqdm writes
 
 
 class NotebookFailed(RuntimeError):
@@ -38,7 +42,8 @@ def reproduce(
     """Run every notebook, leaving `notebooks/`, `results/` and `timings.csv` in `out`.
 
     `out` defaults to the workspace. It also holds the cache, unless $FUTREG_WORKSPACE is set.
-    Returns each notebook's time and peak memory.
+    After an interruption it goes on from the notebook that it was in, unless the settings, the
+    data, the code or the saved models have changed. Returns each notebook's time and peak memory.
     """
     if profile not in PROFILES:
         raise ValueError(f"`profile` must be one of {PROFILES}. Received: {profile!r}")
@@ -59,24 +64,61 @@ def reproduce(
         if not data.exists():
             raise FileNotFoundError(f"There is no data set at {data}.")
         environment["FUTREG_DATA"] = str(data)
+    if world := environment.get("FUTREG_WORLD"):
+        environment["FUTREG_WORLD"] = str(Path(world).expanduser().resolve())
 
     (out / "notebooks").mkdir(parents=True, exist_ok=True)
-    print(f"Profile {profile}, on {data or 'the simulated office'}, into {out}", flush=True)
-    rows = []
+    print(
+        f"Profile {profile}, on {data or world or 'the simulated office'}, into {out}", flush=True
+    )
+    settings = {k: v for k, v in sorted(environment.items()) if k.startswith("FUTREG_")}
+    inputs = [Path(folder) for folder in (data, environment.get("FUTREG_WORLD")) if folder]
+    code = sorted(Path(runtime.__file__).parent.rglob("*.py"))
+    key = digest(settings, [_stamps(folder) for folder in inputs], [*map(checksum, code)])
+    progress = out / ".progress.json"
+    rows: list[dict[str, Any]] = []
+    finished = _finished(progress)
     for source in sources:
-        start = time.monotonic()
-        with _memory_samples() as samples:
-            _run(source, out / "notebooks", environment)
-        seconds, megabytes = round(time.monotonic() - start, 1), round(max(samples) / 1e6)
-        rows.append({"notebook": source.stem, "seconds": seconds, "peak_memory_mb": megabytes})
-        print(f"{source.stem}: {seconds:.0f} s, peak memory {megabytes} MB", flush=True)
+        key, models = digest(key, checksum(source)), _stamps(workspace / "models")
+        row = finished.get(key)
+        if row and row["models"].items() <= models.items():
+            print(f"{source.stem}: finished before the interruption", flush=True)
+        else:
+            finished, start = {}, time.monotonic()  # All later notebooks run again too.
+            with _memory_samples() as samples:
+                _run(source, out / "notebooks", environment)
+            seconds, megabytes = round(time.monotonic() - start, 1), round(max(samples) / 1e6)
+            row = {"notebook": source.stem, "seconds": seconds, "peak_memory_mb": megabytes}
+            row |= {
+                "key": key,
+                "models": dict(_stamps(workspace / "models").items() - models.items()),
+            }
+            write_file(progress, json.dumps([*rows, row]).encode())
+            print(f"{source.stem}: {seconds:.0f} s, peak memory {megabytes} MB", flush=True)
+        rows.append(row)
     if workspace != out and (workspace / "results").is_dir():
         shutil.copytree(workspace / "results", out / "results", dirs_exist_ok=True)
-    timings = pd.DataFrame(rows)
+    timings = pd.DataFrame(rows).drop(columns=["key", "models"])
     timings.to_csv(out / "timings.csv", index=False)
+    progress.unlink()
     print(f"Done in {timings.seconds.sum() / 60:.1f} minutes.")
     print(f"Executed notebooks: {out / 'notebooks'}\nFigures and tables: {out / 'results'}")
     return timings
+
+
+def _stamps(folder: Path) -> dict[str, str]:
+    """Each file's size and time of change, also behind links."""
+    walk = sorted(os.walk(folder, followlinks=True))
+    files = [Path(parent, name) for parent, _, names in walk for name in sorted(names)]
+    stats = {str(file): file.stat() for file in files if file.exists()}
+    return {file: f"{stat.st_size} {stat.st_mtime_ns}" for file, stat in stats.items()}
+
+
+def _finished(progress: Path) -> dict[str, dict[str, Any]]:
+    """The notebooks that an interrupted run got through, by the key of all that went into each."""
+    with contextlib.suppress(FileNotFoundError, ValueError):
+        return {row["key"]: row for row in json.loads(progress.read_bytes())}
+    return {}
 
 
 def _run(source: Path, folder: Path, environment: dict[str, str]) -> None:
@@ -97,11 +139,15 @@ def _run(source: Path, folder: Path, environment: dict[str, str]) -> None:
 
     class Client(NotebookClient):
         def process_message(self, msg: dict[str, Any], *args: Any) -> NotebookNode | None:
-            """Show a long cell's own progress bar beside ours."""
+            """Show a long cell's own progress bar beside ours, and keep it out of the notebook."""
             content = msg["content"]
-            if content.get("name") == "stderr" and content["text"].strip():
-                bar.set_postfix_str(content["text"].strip().splitlines()[-1], refresh=False)
-                bar.update(0)
+            if content.get("name") == "stderr":
+                if lines := content["text"].replace("\x1b[A", "").strip().splitlines():
+                    bar.set_postfix_str(lines[-1], refresh=False)
+                    bar.update(0)
+                content["text"] = _BARS.sub("", content["text"])
+                if not content["text"].strip():
+                    return None
             return super().process_message(msg, *args)
 
     # With no kernel folders to search, Jupyter uses the Python that is running now.
@@ -128,9 +174,8 @@ def _save(notebook: NotebookNode, path: Path) -> Path:
     if target != path:
         print(f"Kept your edited {path.name}; the original's results are in {target.name}.")
     notebook.metadata["futreg"] = _fingerprint(notebook)
-    partial = target.with_name(f".{target.name}.{os.getpid()}")
-    nbformat.write(notebook, partial)
-    partial.replace(target)
+    with staged(target) as draft:
+        nbformat.write(notebook, draft)
     return target
 
 

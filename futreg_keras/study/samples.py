@@ -1,4 +1,7 @@
-"""The frames behind the picture figures, as plain arrays that can be stored and redrawn."""
+"""The frames behind the picture figures, as plain arrays that can be stored and redrawn.
+
+The simulator is imported only where it is used, so that a user's own data needs no renderer.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,49 +10,75 @@ import keras
 import numpy as np
 import pandas as pd
 
-from futreg_keras.data.labels import CANDIDATES, Lessons
+from futreg_keras.body import PRESETS
+from futreg_keras.data.images import crop_resize
+from futreg_keras.data.labels import Examples, cost
 from futreg_keras.data.pairs import to_bytes, to_float
 from futreg_keras.data.run import Run
 from futreg_keras.policy import Policy
-from futreg_keras.poses import arc
+from futreg_keras.poses import arc, compose
+from futreg_keras.study.study import Study
 
-ACTIONS = arc([0, 0.3, 0.3, 0.3, 0], np.radians([30, 20, 0, -20, -30])).astype(np.float32)
+_TYPICAL_DISTANCE, _TYPICAL_BEARING = 1.5, 0.5  # metres and radians to the goal
 
 
-def typical_rows(lessons: Lessons, count: int) -> np.ndarray:
+def typical_rows(examples: Examples, count: int) -> np.ndarray:
     """Evenly spaced frames among those with the goal about 1.5 m ahead: a rule, not a choice."""
-    x, y, _ = lessons.goals.T
-    off = np.abs(np.hypot(x, y) - 1.5) + (np.abs(np.arctan2(y, x)) > 0.5)
-    near = np.sort(np.argsort(off, kind="stable")[: max(count, len(lessons) // 20)])
+    x, y, _ = examples.goals.T
+    aside = np.abs(np.arctan2(y, x)) > _TYPICAL_BEARING
+    off = np.abs(np.hypot(x, y) - _TYPICAL_DISTANCE) + aside
+    near = np.sort(np.argsort(off, kind="stable")[: max(count, len(examples) // 20)])
     return near[np.linspace(0, len(near) - 1, count + 2)[1:-1].astype(int)]
 
 
-def futures(regressors: Mapping[str, keras.Model], frame: np.ndarray) -> dict[str, Any]:
-    """What each regressor imagines from `frame` after each of a few actions."""
-    inputs = {"frame": to_float(frame)[None].repeat(len(ACTIONS), 0), "action": ACTIONS}
+def _views(study: Study, actions: np.ndarray) -> dict[str, Any]:
+    """A frame that no model has seen and, in the simulator, what each action really leads to."""
+    if not study.simulated:
+        pairs = study.pairs(study.held_out)
+        return {"frame": pairs.frames[pairs.first[len(pairs) // 2]]}
+    from futreg_keras.sim.senses import Senses
+    from futreg_keras.sim.trials import Episode, draw_trial, scripted_expert
+    from futreg_keras.sim.world import as_world
+
+    target = as_world(study.world).targets[0]
+    trial = draw_trial("paper", target, 0, 0, study.robot, study.world)
+    scripted_expert(episode := Episode(trial))
+    distances = np.linalg.norm(np.array(episode.path)[:, :2] - trial.goal, axis=1)
+    pose = episode.path[np.abs(distances - _TYPICAL_DISTANCE).argmin()]
+    senses = Senses(trial.scene, study.robot, np.random.default_rng(0))
+    frame, *truth = (
+        crop_resize(senses.frame(place[None], np.zeros(1)), study.frame_size)
+        for place in (pose, *compose(pose, actions))
+    )
+    return {"frame": frame, "truth": np.array(truth)}
+
+
+def futures(study: Study, regressors: Mapping[str, keras.Model]) -> dict[str, Any]:
+    """What each regressor imagines from one frame after each of five actions."""
+    lengths = study.robot.max_step * np.array([0, 1, 1, 1, 0])
+    actions = np.float32(arc(lengths, study.robot.max_radians * np.array([3, 2, 0, -2, -3]) / 3))
+    views = _views(study, np.asarray(actions))
+    inputs = {"frame": to_float(views["frame"])[None].repeat(len(lengths), 0), "action": actions}
     imagined = [to_bytes(model.predict_on_batch(inputs)) for model in regressors.values()]
-    return {
-        "frame": frame,
-        "actions": ACTIONS,
-        "models": [*regressors],
-        "futures": np.array(imagined),
-    }
+    return views | {"actions": actions, "models": [*regressors], "futures": np.array(imagined)}
 
 
-def values(policies: Mapping[str, Policy], lessons: Lessons) -> dict[str, Any]:
-    """Each policy's value of each candidate, at three frames of the demonstrations."""
-    rows = typical_rows(lessons, 3)
-    names = np.array(next(iter(policies.values())).targets)[lessons.targets[rows]]
-    table = np.empty((len(policies), len(rows), len(CANDIDATES)))
+def values(study: Study, policies: Mapping[str, Policy]) -> dict[str, Any]:
+    """Each policy's value of each candidate, at three frames of the held-out demonstrations."""
+    examples, candidates = study.examples(study.held_out), study.robot.candidates
+    rows = typical_rows(examples, 3)
+    names = np.array(study.targets)[examples.targets[rows]]
+    table = np.empty((len(policies), len(rows), len(candidates)))
     for model, policy in enumerate(policies.values()):
         for number, row in enumerate(rows):
             policy.reset()
-            table[model, number] = policy.decide(lessons.frames[row], names[number])["values"]
+            table[model, number] = policy.decide(examples.frames[row], names[number])["values"]
     return {
-        "frames": lessons.frames[rows],
+        "frames": examples.frames[rows],
         "targets": names,
-        "expert": lessons.actions[rows],
-        "candidates": CANDIDATES,
+        "expert": examples.actions[rows],
+        "labels": cost(examples.waypoints[rows], candidates).argmin(axis=1),
+        "candidates": candidates,
         "models": [*policies],
         "values": table,
     }
@@ -61,47 +90,48 @@ def demonstration(run: Run, target: str) -> dict[str, Any]:
     return {"path": run.poses, "frames": run.frames, "title": title, "unit": "frame"}
 
 
-def _replay(policy: Policy, row: Any, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def _replay(study: Study, policy: Any, row: Any) -> tuple[np.ndarray, np.ndarray]:
     """The path and the frames of the trial in a row of a table of trials."""
-    from futreg_keras.sim.camera import render  # here, so that a user's own data needs no renderer
+    from futreg_keras.sim.camera import render
     from futreg_keras.sim.trials import Episode, as_player, draw_trial
 
-    episode = Episode(draw_trial(row.protocol, row.target, row.trial, seed))
-    as_player(policy)(episode)
-    return np.array(episode.path), np.array([render(episode.trial.scene, p) for p in episode.path])
+    which = (row.protocol, row.target, row.trial, row.trial_seed)
+    trial = draw_trial(*which, study.robot, study.world)
+    as_player(policy)(episode := Episode(trial))
+    frames = [render(trial.scene, pose, study.robot) for pose in episode.path]
+    return np.array(episode.path), np.array(frames)
 
 
-def trajectory(policy: Policy, trials: pd.DataFrame, seed: int) -> dict[str, Any]:
-    """The longest success among these `paper` trials of the cone; else the longest failure."""
-    own = trials[(trials.protocol == "paper") & (trials.target == "cone")]
+def _place(study: Study) -> dict[str, Any]:
+    """What it takes to draw a trial's floor plan, besides the trial's numbers."""
+    presets = [name for name, robot in PRESETS.items() if robot == study.robot]
+    return {"robot": [*presets, study.robot][0]} | ({"world": study.world} if study.world else {})
+
+
+def trajectory(study: Study, policy: Any, trials: pd.DataFrame) -> dict[str, Any]:
+    """The longest success among these `paper` trials; else the longest failure."""
+    own = trials[trials.protocol == "paper"]
     row = next(own.sort_values(["success", "steps"], ascending=False, kind="stable").itertuples())
-    path, frames = _replay(policy, row, seed)
+    path, frames = _replay(study, policy, row)
     title = f"A simulated {'success' if row.success else 'failure'} in {row.steps} steps"
-    about = {
-        "title": title,
-        "unit": "step",
-        "target": row.target,
-        "trial": np.array([row.trial, seed]),
-    }
-    return {"path": path, "frames": frames, **about}
+    sample = {"path": path, "frames": frames, "title": title, "unit": "step", "target": row.target}
+    return sample | {"trial": np.array([row.trial, row.trial_seed])} | _place(study)
 
 
-def failures(policy: Policy, trials: pd.DataFrame, seed: int, most: int = 6) -> dict[str, Any]:
+def failures(study: Study, policy: Any, trials: pd.DataFrame, most: int = 6) -> dict[str, Any]:
     """The first failure of each protocol, then the second of each, until there are `most`."""
     failed = trials[~trials.success & (trials.protocol != "self_stop")].sort_values(
         "trial", kind="stable"
     )
     order = failed.groupby("protocol").cumcount().sort_values(kind="stable").index[:most]
     rows = list(failed.loc[order].sort_index().itertuples())
-    replays = [_replay(policy, row, seed) for row in rows]
+    replays = [_replay(study, policy, row) for row in rows]
     longest = max((len(path) for path, _ in replays), default=0)
     return {
-        "captions": [
-            f"{row.protocol}: {row.target}\n{'collided' if row.collided else 'out of steps'}"
-            for row in rows
-        ],
+        "captions": [f"{row.protocol}: {row.target}\n{row.outcome}" for row in rows],
         "settings": [(row.protocol, row.target) for row in rows],
-        "trials": np.array([(row.trial, seed) for row in rows]),
+        "trials": np.array([(row.trial, row.trial_seed) for row in rows]),
         "paths": [np.pad(path, ((0, longest - len(path)), (0, 0)), "edge") for path, _ in replays],
         "frames": np.array([frames[[0, -1]] for _, frames in replays]),
+        **_place(study),
     }

@@ -1,42 +1,54 @@
-"""One profile, data set and seed: its data and its trained models, each made once and cached."""
+"""One profile, data set and seed: its runs, its batches and its models, by name."""
 
+import sys
 from collections.abc import Callable
+from dataclasses import asdict, replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote
 
 import keras
+import numpy as np
 import pandas as pd
+import tensorflow as tf
 
-from futreg_keras import poses, recipes
-from futreg_keras.data import augment, batches, dreams, labels, pairs
-from futreg_keras.data.cache import digest
-from futreg_keras.data.dataset import read_dataset
-from futreg_keras.models import blocks, geometric, navigator, regressors, scorers
-from futreg_keras.policy import Policy
+from futreg_keras import recipes
+from futreg_keras.body import IDEAL, Robot, as_robot
+from futreg_keras.data import batches, labels
+from futreg_keras.data.cache import cached, checksum, digest
+from futreg_keras.data.dataset import Dataset, cached_dataset
+from futreg_keras.data.pairs import Pairs, make_pairs
+from futreg_keras.layers.losses import pixel_error
+from futreg_keras.models.blocks import Spec
 from futreg_keras.profiles import PROFILES, Profile
 from futreg_keras.runtime import workspace
-from futreg_keras.study.training import fingerprint, reseed, train
+from futreg_keras.study import library, saved
+from futreg_keras.study.library import LEARNED, RECIPES
+from futreg_keras.study.saved import StaleModel
 
-PAPER_MODELS = ("cloning", "q", "scene_linear", "scene_conv", "state_conv")
-BASELINES = {
-    "cloning": (scorers.cloning, recipes.CLONING),
-    "cloning_labels": (scorers.cloning_labels, recipes.VALUES),
-    "q": (scorers.q_function, recipes.VALUES),
-}
-NAVIGATORS = ("cloning_plus", "q_plus", "geometric")
+Pipelines = tuple[tf.data.Dataset, tf.data.Dataset | None]
 
-_BATCH, _SMALL_BATCH, _COMPARED = 32, 16, 4
+_AMOUNTS = ("exploration_runs", "exploration_steps", "demonstrations")
+_DATA = ("exploration", "demonstrations")
+_RESERVED = (*_DATA, "copy", "constant", "straight", "random", "expert")
+_STEP_SIZES = (1 / 3, 2 / 3, 1)
+_FRAME_STRIDE = 16  # The deepest model halves a frame four times.
+_ONE_IN = 9  # of the training runs, for validation
 
 
 class Study:
-    """The data and the models of one run of the notebooks.
+    """The data and the models of one run of the notebooks. docs/method.md has the details.
 
     Args:
         profile: "quick", "paper" or a `Profile` of your own.
         data: the folder of your own data set, in place of the simulated one.
         seed: for training. The simulated data and the trials are the same for every seed.
         image_topic, pose_topic: which topics to read from bags that have several.
+        robot: a `Robot` or a preset's name; by default the data set's own, or "ideal".
+        world: a world to simulate in place of the office, or its folder.
+        frame_size: the side of the square that the paper's models see, such as 64, 96 or 128.
+        use_saved: whether `load` looks at saved models, or only at the library's own.
 
     Example: `Study("quick").policy("scene_conv").act(frame, "ball")`
     """
@@ -48,173 +60,257 @@ class Study:
         seed: int = 0,
         image_topic: str | None = None,
         pose_topic: str | None = None,
+        robot: Robot | str | None = None,
+        world: Any = None,
+        frame_size: int = 64,
+        use_saved: bool = True,
     ) -> None:
         if isinstance(profile, str) and profile not in PROFILES:
             raise ValueError(f"`profile` must be one of {list(PROFILES)}. Received: {profile!r}")
+        if not isinstance(frame_size, int) or frame_size < 1 or frame_size % _FRAME_STRIDE:
+            raise ValueError(f"`frame_size` must be a multiple of 16. Received: {frame_size!r}")
+        if data and world:
+            raise ValueError("`world` is for simulated data. Give either `data` or `world`.")
         self.profile = PROFILES[profile] if isinstance(profile, str) else profile
-        self.seed, self.simulated = seed, not data
-        self.curves: dict[str, pd.DataFrame] = {}
-        if data:
-            topics = {"image_topic": image_topic, "pose_topic": pose_topic}
-            self.dataset = read_dataset(data, blocks.IMAGE_SIZE, **topics)
-        else:
-            # Imported here, so that a user's own data needs no renderer.
-            from futreg_keras.sim.cached import office_dataset
+        self.seed, self.frame_size, self.use_saved = seed, frame_size, use_saved
+        self.simulated, self.world = not data, None
+        self._data = Path(data).expanduser().resolve() if data else None
+        self._topics = {"image_topic": image_topic, "pose_topic": pose_topic}
+        self._robot = None if robot is None else as_robot(robot)
+        if world:
+            from futreg_keras.sim.world import as_world
 
-            self.dataset = office_dataset(self.profile, blocks.IMAGE_SIZE)
-        self.train, self.held_out = self.dataset.split()
+            self.world = as_world(world)
+        self.dataset = self._read(frame_size)
+        self.robot, self.targets = self.dataset.robot, self.dataset.targets
+        training, self.held_out = self.dataset.split()
         if not self.held_out.exploration:
             raise ValueError(f"{data}: held_out/ needs a run in held_out/exploration/ too.")
-        self.targets = self.dataset.targets
+        self.train, self.validation = _set_validation_aside(training)
+        self.demonstrated = any(self.held_out.expert.values())
+
+    def _read(self, size: Any) -> Dataset:
+        if self._data is None:
+            # Imported here, so that a user's own data needs no renderer.
+            from futreg_keras.sim.cached import simulated_dataset
+
+            amounts = {name: getattr(self.profile, name) for name in _AMOUNTS}
+            return simulated_dataset(self._robot, self.world, size=size, **amounts)
+        dataset = cached_dataset(self._data, size, **self._topics)
+        robot = (self._robot or dataset.robot).filled_from(dataset.robot)
+        return replace(dataset, robot=replace(robot, aspect=dataset.robot.aspect))
+
+    @cached_property
+    def whole(self) -> Dataset:
+        """`dataset` with whole frames, in place of central squares."""
+        return self._read("whole")
+
+    @property
+    def name(self) -> str:
+        """Tells studies apart by their settings, and stays the same when their data changes."""
+        usual: dict[str, Any] = {"profile": PROFILES.get(self.profile.name), "frame_size": 64}
+        usual |= {"seed": 0, "robot": IDEAL if self.simulated else None}
+        settings = {
+            "profile": replace(self.profile, trials=getattr(usual["profile"], "trials", 0)),
+            "frame_size": self.frame_size,
+            "seed": self.seed,
+            "robot": self.robot if self.simulated else self._robot,
+            "data": self._data and (self._data, self._topics),
+            "world": self.world and (self.world.folder or self.world),
+        }
+        changed = {key: value for key, value in settings.items() if value != usual.get(key)}
+        return quote(self.profile.name, safe="") + f"-{digest(changed)[:8]}" * bool(changed)
 
     @property
     def results(self) -> Path:
         """Where this study's figures and tables go; never among the published ones."""
-        name = self.profile.name + ("" if self.simulated else f"-data-{self.dataset.digest[:8]}")
-        if self.profile not in PROFILES.values() or self.seed:
-            name += f"-seed{self.seed}-{digest(self.profile)[:6]}"
-        return workspace() / "results" / name
+        return workspace() / "results" / self.name
 
-    @cached_property
-    def pairs(self) -> pairs.Pairs:
-        """Training pairs from exploration, a third, two thirds and a whole step apart."""
-        return pairs.make_pairs(self.train.exploration, self.train.robot, (1 / 3, 2 / 3, 1))
+    @property
+    def folder(self) -> Path:
+        """Where its saved models go."""
+        return workspace() / "models" / self.name
 
-    @cached_property
-    def lessons(self) -> labels.Lessons:
-        """The labelled frames of the training demonstrations."""
-        return labels.make_lessons(self.train.expert)
+    @property
+    def spec(self) -> Spec:
+        step, turn = self.robot.max_step, float(np.sin(self.robot.max_radians))
+        scale = [1 / step, 2 / step, 1 / turn]
+        return Spec(self.frame_size, len(self.targets), self.robot.candidates.tolist(), scale)
 
-    @cached_property
-    def _data_key(self) -> str:
-        layout = [run.segments() for run in self.train.exploration]
-        layout += [run.segments() for runs in self.train.expert.values() for run in runs]
-        return digest(self.train.digest, layout, poses, pairs, labels, augment, batches)
+    def pairs(self, runs: Dataset) -> Pairs:
+        """Exploration frames a step apart, from `train`, `validation` or `held_out`."""
+        return make_pairs(runs.exploration, self.robot)
 
-    def _fit(
-        self,
-        name: str,
-        model: keras.Model,
-        losses: recipes.Losses,
-        stream: Callable[..., Any],
-        updates: int,
-        learning_rate: float = 2e-3,
-        depends_on: Any = None,
-        **options: Any,
-    ) -> None:
-        self.curves[name] = train(
-            name,
-            model,
-            losses,
-            lambda rng: stream(rng=rng, **options),
-            (self._data_key, options, depends_on),
-            updates,
-            self.seed,
-            learning_rate,
-        )
+    def examples(self, runs: Dataset) -> labels.Examples:
+        """The labelled frames of the demonstrations in `train`, `validation` or `held_out`."""
+        return labels.make_examples(runs.expert, self.robot)
 
-    def _build(self, build: Callable[..., keras.Model], *arguments: Any) -> keras.Model:
-        reseed(self.seed)
-        return build(*arguments)
+    def noisy_frames(self, model: keras.Model, batch_size: int) -> Pipelines:
+        """Training and validation batches of exploration frames, with and without noise."""
+        return self._pipelines(model, batches.noisy_frames, self._all_pairs, batch_size)
 
-    def autoencoder(self, build: Callable[[], keras.Model] = regressors.autoencoder) -> keras.Model:
-        """The denoising autoencoder, trained on the exploration frames."""
-        model, stream = self._build(build), partial(batches.noisy_frames, self.pairs)
-        updates = self.profile.autoencoder_updates
-        self._fit("autoencoder", model, recipes.AUTOENCODER, stream, updates, 3e-3, size=_BATCH)
-        return model
+    def transitions(self, model: keras.Model, batch_size: int, augment: bool = False) -> Pipelines:
+        """The same, of exploration frames a third, two thirds and a whole step apart."""
+        draw = partial(batches.transitions, augment=augment)
+        return self._pipelines(model, draw, self._all_pairs, batch_size)
+
+    def decisions(
+        self, model: keras.Model, batch_size: int, cost: batches.Cost, compared: int | None = None
+    ) -> Pipelines:
+        """The same, of the demonstrations' frames, with the `cost` of each candidate."""
+        options: Any = {"cost": cost, "candidates": self.robot.candidates, "compared": compared}
+        draw = partial(batches.decisions, **options)
+        return self._pipelines(model, draw, self.examples, batch_size)
+
+    def _all_pairs(self, runs: Dataset) -> Pairs:
+        return make_pairs(runs.exploration, self.robot, _STEP_SIZES)
+
+    def _pipelines(self, model: keras.Model, draw: Any, source: Any, size: int) -> Pipelines:
+        train = batches.pipeline(partial(draw, source(self.train), size), model, self.seed)
+        try:
+            aside = source(self.validation)
+        except ValueError:  # There was too little to set any aside.
+            return train, None
+        validation = batches.pipeline(partial(draw, aside, size), model, seed=0)
+        count = self.profile.validation_batches
+        return train, validation.take(count).cache() if count else None
+
+    def save(self, name: str, model: Any, history: Any = None) -> None:
+        """Keep a Keras model, or any object with `reset` and `act`, for all later notebooks."""
+        path = self._path(name)
+        if name in _RESERVED or name.endswith("_wrong_name"):
+            raise ValueError(f"The name {name!r} belongs to a control. Choose another.")
+        self._write(path, name, model, history)
+
+    def load(self, name: str) -> Any:
+        """A new copy of what is saved under `name` or, if nothing is, of the library's own.
+
+        Raises `StaleModel` if the data or a model that it was made from has changed since.
+        """
+        return saved.read(self._file(name), self.folder, name)
+
+    def forget(self, name: str) -> None:
+        """Delete what is saved under `name`."""
+        self._path(name).unlink(missing_ok=True)
+
+    @property
+    def saved(self) -> list[str]:
+        """The names that something is saved under."""
+        files = sorted(self.folder.glob("*.zip")) if self.use_saved else []
+        return [unquote(file.stem) for file in files]
+
+    def policy(self, name: str) -> Any:
+        """`load`, for something that drives."""
+        if not saved.describe(self._file(name))["acts"]:
+            raise ValueError(f"{name!r} is not a policy: it has no `reset` and `act`.")
+        return self.load(name)
+
+    def policy_names(self) -> list[str]:
+        """The paper's policies and all saved ones, but for the stale, which it reports."""
+        names = []
+        for name in dict.fromkeys([*LEARNED, *self.saved]):
+            try:
+                if name in LEARNED or saved.describe(self._path(name))["acts"]:
+                    self._file(name)
+                    names.append(name)
+            except StaleModel as error:
+                print(f"Leaving out {name}. {error}")
+        return names
 
     def regressor(self, kind: str, build: Callable[[], keras.Model] | None = None) -> keras.Model:
-        """A "linear", "conv", "state" or "geometric" future regressor, trained on exploration.
+        """The "linear", "conv", "state" or "geometric" future regressor.
 
-        `build` makes your own dynamics in place of ours or, for "geometric", the whole regressor.
+        `build` makes your own dynamics or, for "geometric", the whole regressor. That is trained
+        at every call, and not saved.
         """
-        name, stream = f"{kind}_regressor", partial(batches.transitions, self.pairs)
-        if kind == "geometric":
-            model = self._build(build or geometric.geometric_regressor)
-            trainer, updates = geometric.geometric_trainer(model), self.profile.geometric_updates
-            options: dict[str, Any] = {"size": _SMALL_BATCH, "both_ways": True, "augment": True}
-            self._fit(name, trainer, recipes.GEOMETRIC_REGRESSOR, stream, updates, **options)
-            return model
-        if kind not in ("linear", "conv", "state"):
+        if kind not in ("linear", "conv", "state", "geometric"):
             raise ValueError(f"`kind` is linear, conv, state or geometric. Received: {kind!r}")
-        coder = self.autoencoder()
-        enc, dec = coder.get_layer("encoder"), coder.get_layer("decoder")
-        ours = regressors.linear_dynamics if kind == "linear" else regressors.conv_dynamics
-        model = trainer = regressors.future_regressor(enc, self._build(build or ours), dec)
-        losses = recipes.SCENE_REGRESSOR
+        if build is None:
+            return self.load(f"{kind}_regressor")
+        if kind == "geometric":
+            return recipes.train_geometric_regressor(self, build)[0]
         if kind == "state":
-            enc.trainable = False
-            trainer, losses = regressors.state_trainer(model), recipes.STATE_REGRESSOR
-        self._fit(name, trainer, losses, stream, self.profile.regressor_updates, size=_BATCH)
-        enc.trainable = True
-        return model
+            return recipes.train_state_regressor(self, lambda *_: build())[0]
+        return recipes.train_scene_regressor(self, lambda *_: build(), pixel_error)[0]
 
-    def baseline(self, name: str, build: Callable[[int], keras.Model] | None = None) -> Policy:
-        """Cloning or Q, by its key. `build(targets)` makes your own network for it."""
-        ours, losses = BASELINES[name]
-        stream = partial(batches.decisions, self.lessons)
-        scorer = self._build(build or ours, len(self.targets))
-        updates, rate = self.profile.decision_updates, self.profile.decision_rate
-        self._fit(name, scorer, losses, stream, updates, rate, size=_BATCH)
-        return Policy(scorers.policy_network(scorer), self.targets)
+    def curves(self, *names: str) -> dict[str, pd.DataFrame]:
+        """The learning curves of those of these models that have one."""
+        curves = {name: saved.describe(self._file(name))["curve"] for name in names}
+        return {name: curve for name, curve in curves.items() if len(curve)}
 
-    def with_value(self, name: str, regressor: keras.Model, in_pixels: bool = True) -> Policy:
-        """Train `regressor` on, in place, together with a value of its frames or of its states."""
-        stream, profile = partial(batches.decisions, self.lessons), self.profile
-        value = self._build(
-            blocks.value_cnn if in_pixels else blocks.state_value, len(self.targets)
-        )
-        if in_pixels:
-            warm = scorers.value_of_frames(value)
-            self._fit(
-                "value", warm, recipes.REAL_VALUE, stream, profile.decision_updates, size=_BATCH
-            )
-        trainer = scorers.value_of_futures(regressor, value, _COMPARED)
-        losses = recipes.SCENE_AND_VALUE if in_pixels else recipes.STATE_AND_VALUE
-        options: dict[str, Any] = {"size": _SMALL_BATCH, "compared": _COMPARED}
-        self._fit(name, trainer, losses, stream, profile.joint_updates, 1e-3, **options)
-        network = scorers.policy_network(scorers.value_of_futures(regressor, value))
-        return Policy(network, self.targets, regressor)
+    def library_key(self, name: str) -> str | None:
+        """Names all that made this model, if that was the library alone."""
+        if name in self.saved or name not in RECIPES:
+            return None
+        is_ours = all(map(self.library_key, RECIPES[name].inputs))
+        return self._file(name).parent.name if is_ours else None
 
-    def navigator(
-        self,
-        name: str,
-        regressor: keras.Model | None,
-        updates: int,
-        clone: bool = False,
-        augment: bool = True,
-        demonstrations: int | None = None,
-    ) -> keras.Model:
-        """A finder and a driver, trained on the first `demonstrations` runs of each target and on
-        what `regressor`, if given, dreams from them."""
+    def _path(self, name: str) -> Path:
+        if not isinstance(name, str) or not name.strip():
+            raise ValueError(f"A model's name must be some text. Received: {name!r}")
+        return self.folder / f"{quote(name, safe=' ')}.zip"
 
-        expert = {target: runs[:demonstrations] for target, runs in self.train.expert.items()}
+    def _data_versions(self, demonstrations: bool = True) -> dict[str, str]:
+        parts = (self.train, self.validation)
+        shown = [(name, part.digest_of(name)) for name in self.targets for part in parts]
+        versions = {"exploration": digest([part.digest_of() for part in parts])}
+        return versions | ({"demonstrations": digest(shown)} if demonstrations else {})
 
-        def stream(**options: Any) -> Any:
-            imagine = regressor.predict_on_batch if regressor else None
-            return dreams.practice(labels.make_lessons(expert), imagine=imagine, **options)
+    def _write(self, path: Path, name: str, model: Any, history: Any) -> None:
+        inputs = getattr(model, "inputs", None) if isinstance(model, keras.Model) else None
+        sees_no_target = bool(inputs) and "target" not in [one.name for one in inputs or ()]
+        curve = pd.DataFrame(getattr(history, "history", history))
+        saved.write(path, self.folder, name, model, curve, self._data_versions(not sees_no_target))
 
-        self.lessons  # noqa: B018  (says what is needed if there are no demonstrations)
-        model = self._build(navigator.navigator, len(self.targets), clone)
-        losses = recipes.CLONING_NAVIGATOR if clone else recipes.NAVIGATOR
-        key = (dreams, [*map(len, expert.values())], fingerprint(regressor) if regressor else None)
-        count = self.profile.dreams * updates // self.profile.navigator_updates
-        options: dict[str, Any] = {"size": _BATCH, "dreams": count, "augment": augment}
-        self._fit(name, model, losses, stream, updates, depends_on=key, **options)
-        return model
+    def _file(self, name: str) -> Path:
+        if name not in self.saved:
+            return self._library_file(name)
+        path, data = self._path(name), self._data_versions()
+        for source, version in saved.describe(path)["inputs"].items():
+            if source in self.saved:
+                now = saved.describe(self._path(source))["version"]
+            elif source in RECIPES:
+                now = saved.describe(self._library_file(source))["version"]
+            else:
+                now = data.get(source, version)
+            if now != version:
+                raise StaleModel(
+                    f"The saved {name} is out of date: its {source} changed after it was trained. "
+                    f"Run the cell that trains it again, or drop it with study.forget({name!r})."
+                )
+        return path
 
-    def policy(self, name: str) -> Policy:
-        """The trained policy with this key."""
-        if name in BASELINES:
-            return self.baseline(name)
-        if name in PAPER_MODELS:
-            kind = "state" if name == "state_conv" else name.removeprefix("scene_")
-            return self.with_value(name, self.regressor(kind), in_pixels=kind != "state")
-        if name not in NAVIGATORS:
-            known = sorted({*BASELINES, *PAPER_MODELS, *NAVIGATORS})
+    def _library_file(self, name: str) -> Path:
+        if name not in RECIPES:
+            known = sorted({*RECIPES, *self.saved})
             raise ValueError(f"`name` must be one of {known}. Received: {name!r}")
-        regressor = self.regressor("geometric") if name == "geometric" else None
-        updates = self.profile.navigator_updates
-        model = self.navigator(name, regressor, updates, clone=name == "cloning_plus")
-        return Policy(navigator.navigator_network(model, regressor), self.targets, regressor)
+        recipe = RECIPES[name]
+        inputs = [self.library_key(one) or checksum(self._file(one)) for one in recipe.inputs]
+        settings = asdict(self.profile) | dict.fromkeys(["name", "trials", *_AMOUNTS])
+        devices = [device.name for device in tf.config.list_logical_devices()]
+        key = (
+            (name, inputs, self._data_versions(recipe.demonstrations)),
+            (settings, self.seed, self.frame_size, self.robot, devices),
+            (library, library.CODE, sys.modules[__name__], type(self)),
+            (keras.__version__, tf.__version__, np.__version__, keras.config.dtype_policy().name),
+        )
+
+        def train(folder: Path) -> None:
+            self._write(folder / "model.zip", name, *recipe.train(self))
+
+        return cached("model", key, train) / "model.zip"
+
+
+def _set_validation_aside(runs: Dataset) -> tuple[Dataset, Dataset]:
+    """The last ninth of each group's runs. Where that is none, as little as will do."""
+    counts = {target: round(len(shown) / _ONE_IN) for target, shown in runs.expert.items()}
+    if counts and not any(counts.values()):
+        most = max(counts, key=lambda target: len(runs.expert[target]))
+        counts[most] = int(len(runs.expert[most]) > 1)
+    counts[""] = round(len(runs.exploration) / _ONE_IN)
+    train, validation = replace(runs, held_out=counts).split()
+    if not validation.exploration and len(runs.exploration[-1]) >= _ONE_IN:
+        start, end = Dataset(runs.exploration[-1:], {}).split()
+        train = replace(train, exploration=runs.exploration[:-1] + start.exploration)
+        validation = replace(validation, exploration=end.exploration)
+    return train, validation

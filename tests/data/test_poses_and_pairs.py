@@ -3,12 +3,14 @@ import pytest
 
 from futreg_keras import poses
 from futreg_keras.body import Robot
-from futreg_keras.data import batches, dreams
+from futreg_keras.data import batches
 from futreg_keras.data.augment import recolour
 from futreg_keras.data.images import crop_resize
-from futreg_keras.data.labels import CANDIDATES, REACH, cost, make_lessons
+from futreg_keras.data.labels import cost, make_examples
 from futreg_keras.data.pairs import frame_ahead, make_pairs, without_stops
 from futreg_keras.data.run import Run
+
+CANDIDATES = Robot().candidates
 
 
 def drive(step, count, start=(1, 2, 3), **fields):
@@ -46,10 +48,10 @@ def test_crop_resize_keeps_the_central_square():
 def test_a_step_is_the_same_at_any_frame_rate(metres):
     run = drive((metres, 0, 0), round(2 / metres))
     np.testing.assert_allclose(make_pairs([run], Robot()).actions - (0.3, 0, 0), 0, atol=1e-6)
-    lessons = make_lessons({"door": [run]})
-    np.testing.assert_allclose(lessons.actions[0], (0.3, 0, 0), atol=1e-6)
-    np.testing.assert_allclose(lessons.waypoints[0], (1, 0, 0), atol=1e-6)
-    np.testing.assert_allclose(lessons.goals[-1], (REACH, 0, 0), atol=1e-6)
+    examples = make_examples({"door": [run]}, Robot())
+    np.testing.assert_allclose(examples.actions[0], (0.3, 0, 0), atol=1e-6)
+    np.testing.assert_allclose(examples.waypoints[0], (1, 0, 0), atol=1e-6)
+    np.testing.assert_allclose(examples.goals[-1], (0.4, 0, 0), atol=1e-6)
 
 
 def test_the_step_is_the_robots():
@@ -89,10 +91,9 @@ def test_no_pair_or_label_crosses_a_break_or_joins_two_runs():
     pairs = make_pairs([run, run], Robot())
     segment = np.searchsorted([25, 60, 85], [pairs.first, pairs.second], side="right")
     assert (segment[0] == segment[1]).all() and set(segment[0]) == {0, 1, 2, 3}
-    lessons = make_lessons({"door": [run]})
-    assert lessons.futures[:25].max() == 24
-    assert np.isnan(lessons.goals[:25]).all() and np.isfinite(lessons.goals[25:]).all()
-    assert (dreams.draw_rows(lessons, 200, np.random.default_rng(0)) >= 25).all()
+    examples = make_examples({"door": [run]}, Robot())
+    assert examples.futures[:25].max() == 24
+    assert np.isnan(examples.goals[:25]).all() and np.isfinite(examples.goals[25:]).all()
 
 
 def test_a_robot_that_never_moves_is_refused_by_name():
@@ -112,39 +113,24 @@ def lit_on_the_left():
     run = drive(poses.arc(0.03, 0.03), 50)
     run.frames[:] = 0
     run.frames[:, :, :2] = 200
-    return make_lessons({"door": [run]})
+    return make_examples({"door": [run]}, Robot())
 
 
 def test_mirroring_flips_the_frame_and_its_labels_together():
-    lessons, rng = lit_on_the_left(), np.random.default_rng(0)
-    for inputs, labels in (
-        next(batches.decisions(lessons, 64, rng)),
-        next(dreams.practice(lessons, 64, rng)),
-    ):
-        side = np.sign((inputs["frame"][:, :, 0] - inputs["frame"][:, :, -1]).mean((1, 2)))
-        assert set(side) == {-1, 1}
-        assert (labels["action"][:, 2] * side >= 0).all()
-        assert (labels["values"] @ CANDIDATES[:, 2] * side > -1e-6).all()
-
-
-def test_a_dream_is_labelled_from_where_it_was_dreamed():
-    lessons = make_lessons({"door": [drive((0.03, 0, 0), 80)]})
-
-    def paint_the_turn(inputs):
-        return 0 * inputs["frame"] + 0.5 + inputs["action"][:, 2, None, None, None] / 2
-
-    stream = dreams.practice(lessons, 64, np.random.default_rng(0), paint_the_turn, 99, False)
-    inputs, labels = next(stream)
-    turned = 2 * inputs["frame"][1::2, 0, 0, 0] - 1
-    np.testing.assert_allclose(labels["action"][1::2, 2], -turned, atol=0.01)
+    examples, rng = lit_on_the_left(), np.random.default_rng(0)
+    inputs, labels = batches.decisions(examples, 64, rng, cost, CANDIDATES)
+    side = np.sign((inputs["frame"][:, :, 0] - inputs["frame"][:, :, -1]).mean((1, 2)))
+    assert set(side) == {-1, 1}
+    assert (labels["action"][:, 2] * side >= 0).all()
+    assert (CANDIDATES[labels["values"].argmin(1), 2] * side >= 0).all()
 
 
 def test_a_pair_played_backwards_gets_the_inverse_action():
     pairs = make_pairs([drive((0.03, 0, 0), 60)], Robot())
-    inputs, labels = next(batches.transitions(pairs, 16, np.random.default_rng(0), both_ways=True))
-    frames_on = 255 * (labels["future"] - inputs["frame"])[:, 0, 0, 0]
-    np.testing.assert_allclose(inputs["action"][:, 0], 0.03 * frames_on, atol=1e-4)
-    assert (frames_on < 0).sum() == 4
+    inputs, labels = batches.transitions(pairs, 16, np.random.default_rng(0), augment=True)
+    frames_on = 255 * (labels["future"] - inputs["frame"])[8:, 0, 0, 0]  # the half not repainted
+    np.testing.assert_allclose(inputs["action"][8:, 0], 0.03 * frames_on, atol=1e-4)
+    assert (frames_on < 0).sum() == 2
 
 
 def test_recolouring_repaints_the_room_and_spares_a_small_object():

@@ -3,26 +3,27 @@ import numpy as np
 import pytest
 
 from futreg_keras import layers
+from futreg_keras.body import IDEAL
 from futreg_keras.data.images import crop_resize
-from futreg_keras.data.labels import CANDIDATES
 from futreg_keras.layers.memory import HEADER
 from futreg_keras.poses import compose, relative
 from futreg_keras.sim.camera import render
 from futreg_keras.sim.scene import OFFICE, Scene
 
+CANDIDATES = IDEAL.candidates
 ACTIONS = CANDIDATES.tolist()
 TARGET = ()
 CASES = {
     "subpixel": (lambda: layers.SubPixelConv(3, 4), [(4, 4, 5)], {}),
-    "vector": (lambda: layers.ActionMap(6), [(3,)], {}),
+    "vector": (lambda: layers.ActionMap(6, scale=(1, 2, 3), units=5), [(3,)], {}),
     "map": (lambda: layers.ActionMap(6, side=4), [(3,)], {}),
     "candidates": (lambda: layers.Candidates(ACTIONS), [(1,)], {}),
     "best": (layers.BestAction, [(5,), (5, 3)], {}),
     "rows": (layers.RowFilter, [(4, 4, 5), (4, 4, 4)], {}),
-    "attention": (lambda: layers.TargetAttention(2, 3), [(4, 4, 5), TARGET], {}),
+    "attention": (lambda: layers.TargetAttention(2, 3, 1.0, 2.0), [(4, 4, 5), TARGET], {}),
     "sightings": (lambda: layers.Sightings(2), [(4, 4, 5)], {}),
     "warp": (
-        lambda: layers.GroundCamera(60),
+        lambda: layers.GroundCamera(60, height=0.2, ahead=0.1),
         [(8, 8, 3), (8, 8, 1), (3,)],
         {"operation": "forward"},
     ),
@@ -61,10 +62,9 @@ def test_a_bad_argument_is_named():
         layers.GroundCamera(field_of_view=1.2)
 
 
-def office_camera():
-    camera = layers.GroundCamera(90, 12)
+def office_camera(ahead=0.0):
+    camera = layers.GroundCamera(90, 12, 0.4, ahead)
     camera.build(None)
-    camera.log_height.assign(camera.log_height * np.log(0.4) / np.log(0.7))
     assert camera.calibration() == pytest.approx({"field_of_view": 90, "pitch": 12, "height": 0.4})
     return camera
 
@@ -87,13 +87,24 @@ def test_the_warp_agrees_with_the_renderer(action, rows):
         assert error < 0.35 * copied
 
 
+def test_a_camera_ahead_of_the_centre_swings_as_the_robot_turns():
+    frame = np.random.default_rng(0).random((1, 64, 64, 3), np.float32)
+    flat, turn = np.zeros((1, 64, 64, 1), np.float32), (0, 0, 0.4)
+    swing = relative((0.2, 0, 0), compose(turn, (0.2, 0, 0)))
+    ahead, centred = (
+        office_camera(metres)(frame, flat, np.float32([action]), operation="backward")
+        for metres, action in ((0.2, turn), (0, swing))
+    )
+    np.testing.assert_allclose(ahead[..., :3], centred[..., :3], atol=1e-3)
+
+
 def test_a_wall_becomes_obstacles_at_its_distance_and_a_bare_floor_none():
     camera, flat = office_camera(), np.zeros((1, 64, 64, 1), np.float32)
     assert not camera(flat, operation="obstacles").numpy().any()
     rows = ((np.arange(64) + 0.5) / 32 - 1)[None, :, None, None]
     wall = (np.cos(np.radians(12)) - rows * np.sin(np.radians(12))) / 0.8
-    relief = np.float32(np.maximum(wall - np.maximum(camera(flat, operation="floor"), 0), 0))
-    points = camera(relief, operation="obstacles").numpy()[0]
+    parallax = np.float32(np.maximum(wall - np.maximum(camera(flat, operation="floor"), 0), 0))
+    points = camera(parallax, operation="obstacles").numpy()[0]
     np.testing.assert_allclose(points[:, 0], 0.8, atol=0.01)
     assert points[0, 1] > 0.6 and points[-1, 1] < -0.6
 

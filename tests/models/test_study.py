@@ -1,141 +1,96 @@
-"""Every model through the real pipeline, on a few frames and a few updates."""
+"""A study's data, its settings and its scores, on a few frames and a few updates."""
 
 import dataclasses
-import subprocess
-import sys
 
-import keras
 import numpy as np
 import pytest
 
 import futreg_keras as fk
-from futreg_keras.data.cache import cached, digest
-from futreg_keras.data.labels import make_lessons
 from futreg_keras.data.pairs import Pairs
 from futreg_keras.data.readers import write_run
 from futreg_keras.data.run import Run
-from futreg_keras.poses import arc, compose
-from futreg_keras.profiles import QUICK
-from futreg_keras.study import evaluation, training
+from futreg_keras.models import regressors, scorers
+from futreg_keras.models.geometric import geometric_regressor
+from futreg_keras.study import evaluation
 from futreg_keras.study.experiments import trials_of
-from futreg_keras.study.study import PAPER_MODELS
 
-UPDATES = {name: 2 for name in vars(QUICK) if name.endswith("updates")}
-TINY = dataclasses.replace(QUICK, dreams=8, **UPDATES)
-TARGETS = ("50% $box_1", "red chair")
 FRAME = np.random.default_rng(0).integers(256, size=(48, 80, 3), dtype=np.uint8)
 
-RELOAD = """
-import sys, numpy, futreg_keras as fk
-frame = numpy.load(sys.argv[1])
-for folder in sys.argv[2:]:
-    policy = fk.load_policy(folder)
-    steps = [policy.decide(frame, policy.targets[1]) for _ in range(2)]
-    numpy.savez(folder + ".npz", **steps[-1])
-"""
+
+@pytest.mark.parametrize("runs", ["a", "ab", "abc", "abcdefghij"])
+def test_validation_comes_from_the_training_runs_and_shares_no_frame(record, runs):
+    record("expert/door", runs), record("expert/sink", "a")
+    study = fk.Study("tiny", record("exploration", runs))
+    train, validation, held_out = (
+        {
+            frame.tobytes()
+            for group in (part.exploration, *part.expert.values())
+            for run in group
+            for frame in run.frames
+        }
+        for part in (study.train, study.validation, study.held_out)
+    )
+    assert not (train & validation or train & held_out or validation & held_out)
+    assert study.validation.exploration and all(study.train.expert.values())
+    assert len(study.validation.expert["door"]) == (len(runs) > 2)
 
 
-@pytest.fixture(autouse=True)
-def workspace(tmp_path, monkeypatch):
-    monkeypatch.setenv("FUTREG_WORKSPACE", str(tmp_path / "workspace"))
+def test_a_fit_has_a_validation_curve_if_there_is_enough_to_set_aside(record):
+    profile = dataclasses.replace(fk.profiles.PROFILES["tiny"], validation_batches=1)
+    record("expert/door", "ab")
+    curves = fk.Study(profile, record("exploration")).curves("cloning", "autoencoder")
+    assert np.isfinite(curves["autoencoder"].val_loss).all() and "val_loss" not in curves["cloning"]
 
 
-@pytest.fixture
-def study(tmp_path):
-    rng = np.random.default_rng(0)
-    path = compose((0, 0, 0), arc(np.arange(12) * 0.1, np.arange(12) * 0.05))
-    for group in ("exploration", *(f"expert/{target}" for target in TARGETS)):
-        for name in "ab":
-            frames = rng.integers(256, size=(12, 30, 40, 3), dtype=np.uint8)
-            write_run(tmp_path / "mine" / group / name, Run(frames, path))
-    return fk.Study(TINY, tmp_path / "mine")
+def test_the_robot_reaches_the_labels_the_models_and_the_saved_policy(data, tmp_path):
+    (data / "robot.toml").write_text("radius = 0.2\nmax_step = 0.5\n")
+    study = fk.Study("tiny", data, robot=fk.Robot(max_step=0.2, stop_distance=0.7), frame_size=96)
+    assert (study.robot.radius, study.robot.max_step) == (0.2, 0.2)
+    examples = study.examples(study.train)
+    assert np.hypot(*examples.actions[0, :2]) == pytest.approx(0.2, abs=0.005)
+    assert examples.goals[-1] == pytest.approx((0.7, 0, 0))
+    study.policy("scene_conv").save(tmp_path / "policy")
+    policy = fk.load_policy(tmp_path / "policy")
+    assert policy.robot == study.robot and policy.frame_shape == (96, 96, 3)
+    assert np.hypot(*policy.candidates[:, :2].T).max() == pytest.approx(0.2)
+    assert policy.imagine(FRAME, policy.act(FRAME, "red chair")).shape == (1, 96, 96, 3)
 
 
-def test_every_policy_trains_and_reloads_in_a_new_process(study, tmp_path):
-    names, expected = [*PAPER_MODELS, "cloning_labels", "cloning_plus", "geometric"], {}
-    for name in names:
-        policy = study.policy(name)
-        assert policy.targets == TARGETS and np.isfinite(study.curves[name].loss).all()
-        policy.save(tmp_path / name)
-        expected[name] = [policy.decide(FRAME, TARGETS[1]) for _ in range(2)][-1]
-    np.save(tmp_path / "frame.npy", FRAME)
-    paths = [tmp_path / name for name in ("frame.npy", *names)]
-    subprocess.run([sys.executable, "-c", RELOAD, *paths], check=True)
-    for name in names:
-        for key, value in np.load(tmp_path / f"{name}.npz").items():
-            np.testing.assert_allclose(value, expected[name][key], atol=1e-5, err_msg=name)
+@pytest.mark.parametrize("size", [64, 96, 128])
+def test_every_model_is_built_at_each_frame_size(study, size):
+    spec = dataclasses.replace(study.spec, frame_size=size)
+    inputs = {"frame": np.zeros((1, size, size, 3)), "action": np.zeros((1, 3))}
+    coder = regressors.autoencoder(spec)
+    models = [geometric_regressor(frame_size=size)]
+    for dynamics in regressors.linear_dynamics, regressors.conv_dynamics:
+        models.append(regressors.future_regressor(coder, dynamics, spec))
+    assert [model(inputs).shape for model in models] == [(1, size, size, 3)] * 3
+    value = scorers.state_value((size // 4, size // 4, 32), spec)
+    for scorer in scorers.q_function(spec), scorers.value_of_futures(models[-1], value, spec):
+        assert scorers.policy_network(scorer, spec).output["values"].shape[1:] == (18,)
 
 
-def test_training_repeats_with_its_seed_and_is_cached_by_what_it_depends_on(study, monkeypatch):
-    def weights(study):
-        return digest(study.policy("q").network.get_weights())
-
-    first, cache = weights(study), fk.runtime.workspace() / "cache"
-    assert weights(study) == first and len(list(cache.iterdir())) == 1
-    monkeypatch.setenv("FUTREG_WORKSPACE", str(cache.parent / "cold"))
-    assert weights(study) == first
-
-    data = cache.parent.parent / "mine"
-    longer = fk.Study(dataclasses.replace(TINY, decision_updates=3), data)
-    reseeded = fk.Study(TINY, data, seed=1)
-    edited = fk.Study(TINY, data)
-    edited.train.expert[TARGETS[0]][0].frames[:] = 0
-    assert len({first, *map(weights, (longer, reseeded, edited))}) == 4
-    assert len({study.results, longer.results, reseeded.results}) == 3
+def test_the_geometric_regressor_is_given_what_is_known_of_the_camera(data):
+    study = fk.Study("tiny", data, robot="turtlebot3")
+    known = study.regressor("geometric").get_layer("camera").calibration()
+    assert known == pytest.approx({"field_of_view": 48.5, "pitch": 0, "height": 0.15}, abs=0.02)
+    own = study.regressor("geometric", build=lambda: geometric_regressor(field_of_view=69, pitch=0))
+    assert own.get_layer("camera").calibration()["field_of_view"] == pytest.approx(69)
 
 
-def test_a_fingerprint_ignores_automatic_names_and_nothing_else():
-    class Scale(keras.layers.Layer):
-        def call(self, x):
-            return 2 * x
-
-    original = Scale
-
-    class Scale(keras.layers.Layer):  # noqa: F811  (as when a notebook's cell is edited)
-        def call(self, x):
-            return 3 * x
-
-    def model(activation="relu", start="ones", last=original):
-        x = keras.Input((2,))
-        return keras.Model(
-            x, last()(keras.layers.Dense(2, activation, kernel_initializer=start)(x))
-        )
-
-    models = [model(), model(), model("elu"), model(start="zeros"), model(last=Scale)]
-    prints = [training.fingerprint(one) for one in models]
-    assert prints[0] == prints[1] and len(set(prints)) == 4
-
-
-def test_an_interrupted_result_is_made_again():
-    def interrupted(folder):
-        (folder / "half").touch()
-        raise KeyboardInterrupt
-
-    with pytest.raises(KeyboardInterrupt):
-        cached("thing", 1, interrupted)
-    folder = cached("thing", 1, lambda folder: (folder / "whole").touch())
-    assert [path.name for path in folder.parent.rglob("*")] == [folder.name, "whole"]
-
-
-def test_a_policy_refuses_bad_input_and_overwrites_nothing(study, tmp_path):
-    policy = study.policy("cloning")
-    with pytest.raises(ValueError, match="red chair.*moon"):
-        policy.act(FRAME, "moon")
-    with pytest.raises(ValueError, match="uint8"):
-        policy.act(FRAME[..., 0], TARGETS[0])
-    with pytest.raises(ValueError, match="in use"):
-        policy.save(tmp_path / "mine")
-    with pytest.raises(FileNotFoundError):
-        fk.load_policy(tmp_path / "nowhere")
-    policy.save(tmp_path / "saved")
-    (tmp_path / "saved/network.keras").write_bytes(b"cut short")
-    with pytest.raises(ValueError, match="Cannot open the policy"):
-        fk.load_policy(tmp_path / "saved")
-    (tmp_path / "saved/policy.json").write_text('{"format_version": 99}')
-    with pytest.raises(ValueError, match="version 99"):
-        fk.load_policy(tmp_path / "saved")
-    with pytest.raises(ValueError, match="need your robot"):
-        trials_of(study, "q")
+def test_bad_input_is_named(study, data):
+    for call, cause in (
+        (lambda: fk.Study("tiny", data, frame_size=100), "frame_size.*100"),
+        (lambda: fk.Study("tiny", data, world=data), "either"),
+        (lambda: fk.Study("tiny", data, robot="roomba"), "roomba"),
+        (lambda: study.policy("sceen_conv"), "scene_conv.*sceen_conv"),
+        (lambda: study.save("expert", object()), "control"),
+        (lambda: study.save("", object()), "name"),
+        (lambda: (study.save("thing", object()), study.policy("thing")), "not a policy"),
+        (lambda: trials_of(study, "q"), "need your robot"),
+    ):
+        with pytest.raises(ValueError, match=cause):
+            call()
 
 
 def test_scores_of_a_known_error():
@@ -145,10 +100,10 @@ def test_scores_of_a_known_error():
     assert scores.l1 == pytest.approx(0.2) and scores.psnr == pytest.approx(13.98, abs=0.01)
 
 
-def test_the_constant_action_is_fitted_on_the_training_runs():
-    def lessons(step):
+def test_the_constant_action_is_fitted_on_the_training_runs(record):
+    data = record("exploration")
+    for name, step in ("a", (0.1, 0, 0)), ("b", (0, 0, 0.1)):
         path = np.arange(9)[:, None] * np.array(step)
-        return make_lessons({"door": [Run(np.zeros((9, 2, 2, 3), np.uint8), path)]})
-
-    errors = evaluation.action_errors({}, lessons((0.1, 0, 0)), lessons((0, 0, 0.1))).iloc[0]
-    assert (errors.cm, errors.degrees) == pytest.approx((30, 30))
+        write_run(data / "expert/door" / name, Run(np.zeros((9, 30, 40, 3), np.uint8), path))
+    errors = evaluation.action_errors(fk.Study("tiny", data), {}).iloc[0]
+    assert (errors.cm, errors.degrees) == pytest.approx((30, 30), abs=0.01)

@@ -1,31 +1,43 @@
-"""`train` learns from the right batches, however many steps it runs at once."""
-
-import itertools
+"""A fit learns from the right batches, however many steps it runs at once."""
 
 import keras
 import numpy as np
 import pytest
 
-from futreg_keras.layers import losses as losses_module
-from futreg_keras.study import training
+from futreg_keras.data.batches import pipeline
+from futreg_keras.layers import losses
+from futreg_keras.study.training import Schedule, on_all_devices
 
 
-@pytest.mark.parametrize("updates", [3, 40, 400, 440, 500])
-def test_each_batch_is_used_once_and_in_order(updates, tmp_path, monkeypatch):
-    monkeypatch.setenv("FUTREG_WORKSPACE", str(tmp_path))
+def fit(draw, updates):
     frame = keras.Input((1,), name="frame")
-    echo = frame + 0 * keras.layers.Dense(1)(frame)
-
-    def numbered(rng):
-        return (({"frame": np.float32([[n], [n]])}, {}) for n in itertools.count())
-
-    model, losses = keras.Model({"frame": frame}, echo), {"echo": (losses_module.minimise, 1)}
-    curve = training.train("echo", model, losses, numbered, None, updates, seed=0)
-    assert curve.updates.iloc[-1] == updates
-    assert curve.loss.tolist() == pytest.approx(np.arange(updates).reshape(len(curve), -1).mean(1))
+    echo = keras.Model({"frame": frame}, {"echo": frame + 0 * keras.layers.Dense(1)(frame)})
+    schedule = Schedule(updates, 1e-3)
+    with on_all_devices(echo) as model:
+        model.compile(schedule.adam(), {"echo": losses.minimise}, **schedule.for_compile)
+        return model.fit(pipeline(draw, echo, seed=3), **schedule.for_fit).history
 
 
-def test_pixel_error_is_each_frames_mean_absolute_error():
+@pytest.mark.parametrize("updates", [3, 41, 400, 440, 500])
+def test_each_batch_is_used_once_and_in_order(updates):
+    def draw(rng):
+        return {"frame": rng.random((2, 1), np.float32)}, {}
+
+    curve = fit(draw, updates)
+    drawn = [draw(np.random.default_rng([3, number]))[0]["frame"] for number in range(updates)]
+    assert curve["updates"][-1] == updates
+    assert curve["loss"] == pytest.approx(np.reshape(drawn, (len(curve["loss"]), -1)).mean(1), 1e-4)
+
+
+def test_a_fit_that_diverges_stops():
+    with pytest.raises(FloatingPointError, match="diverged"):
+        fit(lambda rng: ({"frame": np.float32([[np.nan]])}, {}), 2)
+
+
+def test_the_losses_are_the_usual_ones():
     actual, predicted = np.random.default_rng(0).random((2, 5, 8, 6, 3), np.float32)
     expected = np.abs(actual - predicted).mean((1, 2, 3))
-    assert np.array(losses_module.pixel_error(actual, predicted)) == pytest.approx(expected)
+    assert np.array(losses.pixel_error(actual, predicted)) == pytest.approx(expected)
+    costs, values = actual[:, 0, :, 0], predicted[:, 0, :, 0]
+    expected = keras.losses.categorical_crossentropy(keras.ops.softmax(-20 * costs), values, True)
+    assert np.array(losses.choice_loss(costs, values)) == pytest.approx(np.array(expected), 1e-4)

@@ -1,0 +1,63 @@
+"""The models that the library can train by itself, and the code that decides how they come out."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from futreg_keras import body, poses, recipes
+from futreg_keras.data import augment, batches, labels, mapped, pairs, run
+from futreg_keras.layers import action, attention, camera, common, losses, routing, subpixel
+from futreg_keras.models import blocks, geometric, regressors, scorers
+from futreg_keras.study import saved, training
+
+PAPER_MODELS = ("cloning", "q", "scene_linear", "scene_conv", "state_conv")
+LEARNED = (*PAPER_MODELS, "cloning_labels")
+
+CODE = (
+    *(body, poses, augment, batches, labels, mapped, pairs, run),
+    *(action, attention, camera, common, losses, routing, subpixel),
+    *(blocks, geometric, regressors, scorers, recipes, saved, training),
+)
+
+
+class Recipe(NamedTuple):
+    """`train` takes a study, loads the models named in `inputs`, and returns (model, history)."""
+
+    train: Callable[[Any], tuple[Any, Any]]
+    inputs: tuple[str, ...] = ()
+    demonstrations: bool = True  # whether it learns from them
+
+
+def _regressor(train: Callable[[Any], tuple[Any, Any]]) -> Recipe:
+    return Recipe(train, ("autoencoder",), demonstrations=False)
+
+
+RECIPES = {
+    "autoencoder": Recipe(lambda s: recipes.train_autoencoder(s), demonstrations=False),
+    "linear_regressor": _regressor(
+        lambda s: recipes.train_scene_regressor(s, regressors.linear_dynamics, losses.pixel_error)
+    ),
+    "conv_regressor": _regressor(
+        lambda s: recipes.train_scene_regressor(s, regressors.conv_dynamics, losses.pixel_error)
+    ),
+    "state_regressor": _regressor(
+        lambda s: recipes.train_state_regressor(s, regressors.conv_dynamics)
+    ),
+    "geometric_regressor": Recipe(
+        lambda s: recipes.train_geometric_regressor(s), demonstrations=False
+    ),
+    "cloning": Recipe(lambda s: recipes.train_baseline(s, scorers.cloning)),
+    "cloning_labels": Recipe(lambda s: recipes.train_baseline(s, scorers.cloning_labels)),
+    "q": Recipe(lambda s: recipes.train_baseline(s, scorers.q_function)),
+    "value": Recipe(lambda s: recipes.train_value(s)),
+    "scene_linear": Recipe(
+        lambda s: recipes.train_scene_policy(s, "linear_regressor", losses.pixel_error),
+        ("linear_regressor", "value"),
+    ),
+    "scene_conv": Recipe(
+        lambda s: recipes.train_scene_policy(s, "conv_regressor", losses.pixel_error),
+        ("conv_regressor", "value"),
+    ),
+    "state_conv": Recipe(
+        lambda s: recipes.train_state_policy(s, "state_regressor"), ("state_regressor",)
+    ),
+}

@@ -1,0 +1,70 @@
+"""The notebooks' cells, run in this process with a few frames and a few updates."""
+
+import matplotlib.pyplot as plt
+import nbformat
+import pandas as pd
+import pytest
+
+import futreg_keras as fk
+from futreg_keras.data.cache import digest
+from scripts import export_cells
+
+
+def run(number, edit=("", ""), until="no such text"):
+    """The variables that a notebook leaves, with one piece of its code replaced."""
+    (path,) = fk.runtime.notebooks().glob(f"{number:02}_*.ipynb")
+    sources = [cell.source for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
+    assert edit[0] in "".join(sources)
+    variables = {"__name__": "__main__"}
+    for source in sources:
+        exec(source.replace(*edit), variables)
+        plt.close("all")
+        if until in source:
+            break
+    return variables
+
+
+@pytest.fixture(autouse=True)
+def settings(monkeypatch):
+    monkeypatch.setenv("FUTREG_PROFILE", "tiny")
+    monkeypatch.setattr(plt, "show", lambda: None)
+
+
+def weights(model):
+    return sorted(map(digest, getattr(model, "network", model).get_weights()))
+
+
+def test_the_library_holds_the_notebooks_tagged_cells():
+    for module, text in export_cells.exported().items():
+        assert module.read_text("utf-8") == text, "Run python scripts/export_cells.py"
+
+
+def test_the_notebooks_train_what_the_library_does_and_an_edit_reaches_the_table(
+    data, monkeypatch, capsys
+):
+    monkeypatch.setenv("FUTREG_DATA", str(data))
+    for number in 2, 3, 4:
+        study = run(number)["study"]
+    assert len(study.saved) == 11
+    library = fk.Study("tiny", data, use_saved=False)
+    for name in study.saved:
+        assert weights(study.load(name)) == weights(library.load(name)), name
+
+    before = study.policy("scene_conv").network.count_params()
+    run(3, ("conv(48)", "conv(24)"), until='study.save("conv_regressor"')
+    shown = run(5)["errors"].model.tolist()
+    assert "scene_conv" not in shown and "scene_linear" in shown
+    assert "Leaving out scene_conv" in capsys.readouterr().out
+    run(4, until="train_scene_policy(study, start")
+    run(10, until='study.save("columns"')
+    assert run(5)["policies"]["scene_conv"].network.count_params() < before
+    assert "columns" in pd.read_csv(study.results / "table1.csv").Model.tolist()
+    assert "columns" in run(7)["futures"]["models"]
+
+
+def test_exploration_alone_runs_through(record, monkeypatch, capsys):
+    monkeypatch.setenv("FUTREG_DATA", str(record("exploration")))
+    for number in 1, 4, 5, 6, 7, 10:
+        study = run(number)["study"]
+    assert study.saved == ["columns_regressor"]
+    assert capsys.readouterr().out.count("without demonstrations") == 4
