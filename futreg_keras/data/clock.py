@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 from PIL import Image
+from scipy.ndimage import maximum_filter1d
 
 from futreg_keras.data.mapped import release
 from futreg_keras.data.run import Run
@@ -12,6 +13,8 @@ from futreg_keras.poses import wrap
 OFFSETS = np.arange(-200, 201) / 100  # The seconds that are tried.
 PRECISION = 0.02  # seconds within which the run's parts must agree
 LONGEST_INTERVAL = 0.3  # seconds between frames; slower cameras blur the start and end of a turn
+PAIR_SECONDS = 0.1  # between the frames of a pair, so that a fast camera's shift is not too small
+MIN_TURN = 0.005  # radians between them; only pairs within reach of such a turn are used
 MAX_UNEXPLAINED = 0.6  # The share of the picture's shifting that the turns may leave unexplained.
 MIRRORED_MARGIN = 0.2  # By how much of it the opposite turns must do better, to be believed.
 COST_PER_SECOND = 0.03  # Of offsets that fit alike, as in regular weaving, the smallest wins.
@@ -25,16 +28,21 @@ def clock_offset(run: Run) -> float:
 
     Raises a ValueError if the picture clearly turns against the yaw.
     """
-    within = np.concatenate([np.arange(part.start, part.stop - 1) for part in run.segments()])
-    if len(within) < MIN_PAIRS:
+    times, offsets, step, reach = np.arange(len(run), dtype=float), np.zeros(1), 1, 0
+    if run.times is not None and len(run) > 1:
+        if 0 < (interval := np.median(np.diff(run.times))) <= LONGEST_INTERVAL:
+            times, offsets, step = run.times, OFFSETS, max(round(PAIR_SECONDS / interval), 1)
+            reach = round(OFFSETS[-1] / interval / step)
+    first = np.concatenate(
+        [np.arange(part.start, part.stop - step, step) for part in run.segments()]
+    )
+    turning = np.abs(wrap(run.poses[first + step, 2] - run.poses[first, 2])) > MIN_TURN
+    first = first[maximum_filter1d(turning, 2 * reach + 1) | (not reach)]
+    if len(first) < MIN_PAIRS:
         return 0.0
-    first = within[:: 1 + len(within) // MAX_PAIRS]
-    times, offsets = np.arange(len(run), dtype=float), np.zeros(1)
-    if run.times is not None and np.median(np.diff(run.times)) <= LONGEST_INTERVAL:
-        times, offsets = run.times, OFFSETS
-    turns = _poses_at(run, times, np.stack([first, first + 1]), offsets[:, None, None])[..., 2]
-    turns = turns[:, 1] - turns[:, 0]
-    shifts, clarity = _shifts(run.frames, first)
+    pairs = first[:: 1 + len(first) // MAX_PAIRS] + np.array([[0], [step]])
+    turns = np.diff(_poses_at(run, times, pairs, offsets[:, None, None])[..., 2], axis=1)[:, 0]
+    shifts, clarity = _shifts(run.frames, pairs)
 
     # For each offset, a line through shift against turn, and how far each pair of frames is off it.
     known = np.isfinite(turns)
@@ -57,7 +65,7 @@ def clock_offset(run: Run) -> float:
         return 0.0
 
     # A Bayesian bootstrap: the best offset must hold however the run's seconds are weighted.
-    seconds = np.flatnonzero(np.diff((times[first] - times[0]) // 1, prepend=-1))
+    seconds = np.flatnonzero(np.diff((times[pairs[0]] - times[0]) // 1, prepend=-1))
     draws = np.random.default_rng(0).exponential(size=(len(seconds), 200))
     errors, spread = (np.add.reduceat(each[slopes > 0], seconds, 1) for each in (errors, spread))
     offsets = offsets[slopes > 0]
@@ -106,15 +114,17 @@ def _poses_at(run: Run, times: np.ndarray, frames: np.ndarray, offset: np.ndarra
     return np.stack([np.interp(moments, times, axis) for axis in (x, y, np.unwrap(yaw))], -1)
 
 
-def _shifts(frames: np.ndarray, first: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How far to the right the picture moves after each of these frames, and how clearly."""
-    needed, rows = np.unique([first, first + 1], return_inverse=True)
+def _shifts(frames: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """How far to the right the picture moves in each of these [2, N] pairs, and how clearly."""
+    needed, rows = np.unique(pairs, return_inverse=True)
     pictures = (Image.fromarray(frames[index]).convert("F") for index in needed)
     grey = np.array(
         [small.resize((WIDTH, HEIGHT), Image.Resampling.BILINEAR) for small in pictures]
     )
     release(frames)
     edges = np.gradient(grey, axis=-1) * np.hanning(WIDTH).astype(np.float32)
+    # Edges that never change are the robot's own body, or the rim of a fisheye lens.
+    edges *= edges.var(0) / ((edges**2).mean(0) + 1e-6)
     edges /= np.sqrt((edges**2).sum((1, 2), keepdims=True)) + 1e-6
     spectra = np.fft.rfft(edges)
     power = (spectra[rows[1]] * spectra[rows[0]].conj()).sum(1)

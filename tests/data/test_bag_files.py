@@ -5,8 +5,9 @@ import shutil
 import sqlite3
 import struct
 import unicodedata
-from contextlib import closing
+from contextlib import closing, suppress
 
+import numpy as np
 import pytest
 import zstandard
 from mcap.writer import CompressionType, Writer
@@ -85,6 +86,22 @@ def test_a_flipped_byte_is_damage(tmp_path):
     path.write_bytes(data)
     with pytest.raises(ValueError, match="run.mcap is truncated or damaged"):
         read_run(path)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("kind", ["bag", "mcap", "db3"])
+def test_random_damage_gives_a_run_or_a_value_error(tmp_path, kind):
+    path, rng = drive(kind).save(tmp_path / f"run.{kind}"), np.random.default_rng(0)
+    sound, refused = np.frombuffer(path.read_bytes(), np.uint8), 0
+    for _ in range(15):
+        data = sound.copy()
+        data[rng.integers(len(data), size=20)] = rng.integers(256, size=20)
+        path.write_bytes(data.tobytes())
+        refused += 1
+        with suppress(ValueError):
+            assert len(read_run(path)) <= 40
+            refused -= 1
+    assert refused
 
 
 def test_ros1_bags_that_are_active_or_have_a_topic_with_no_definition(tmp_path):

@@ -136,6 +136,18 @@ def test_regular_weaving_gets_the_smallest_offset_that_fits(offset):
     assert clock_offset(run) == pytest.approx(offset, abs=0.03)
 
 
+def test_a_long_stop_does_not_hide_the_offset():
+    run = filmed(0.3, lambda t: swerving(np.minimum(t, 8)))
+    rows = np.minimum(np.arange(3000), len(run) - 1)
+    assert clock_offset(Run(run.frames[rows], run.poses[rows], np.arange(3000) / 10)) == 0.3
+
+
+def test_nor_does_the_robots_own_body():
+    run = filmed(0.3)
+    run.frames[:, 16:] = 255 * (np.arange(96) // 7 % 2)[:, None]
+    assert clock_offset(run) == pytest.approx(0.3, abs=0.03)
+
+
 def test_weak_evidence_changes_nothing():
     run, rng = filmed(0.5), np.random.default_rng(0)
     for weak in [

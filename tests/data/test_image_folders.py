@@ -96,6 +96,17 @@ def test_a_date_gives_its_unit_away(tmp_path, time):
     assert run.times == pytest.approx([1714557600.25], abs=1e-5)
 
 
+def test_seconds_and_nanoseconds_in_two_columns(tmp_path):
+    assert (
+        read_csv(tmp_path, "sec,nanosec,image,x,y,yaw\n7,250000000,img/0.png,0,0,0").times == 7.25
+    )
+
+
+def test_milliseconds_with_no_unit_are_refused(tmp_path):
+    with pytest.raises(ValueError, match="not in seconds"):
+        read_csv(tmp_path, "\n".join([HEADER, *(f"{row}e3" for row in ROWS)]))
+
+
 def test_a_column_that_may_hold_the_times_is_noted(tmp_path):
     run = read_csv(tmp_path, CLEAN.replace(",t\n", ",capture_time\n"))
     assert run.times is None and "capture_time was not used" in run.notes[0]

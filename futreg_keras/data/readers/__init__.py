@@ -35,10 +35,9 @@ def read_run(
 ) -> Run:
     """Read one recording: a ROS bag, or a folder of images and poses (see docs/recordings.md).
 
-    `more_parts` are the further files of a split bag.
-    `image_topic` and `pose_topic` choose among a bag's topics; other formats ignore them. As each
-    frame is read, `size=64` keeps its central square at 64 pixels, and `size="whole"` all of it at
-    about 160x120.
+    `more_parts` are the further files of a split bag. `image_topic` and `pose_topic` choose among
+    a bag's topics; other formats ignore them. As each frame is read, `size=64` keeps its central
+    square at 64 pixels, and `size="whole"` all of it at about 160x120.
     """
     path = Path(path).expanduser()
     if size not in (None, "whole") and not (isinstance(size, Integral) and size > 0):
@@ -47,9 +46,10 @@ def read_run(
     try:
         if is_bag(files[0]):
             run = read_bag(files, size, image_topic, pose_topic)
+        elif more_parts:
+            raise ValueError("only a bag can have further parts")
         else:
-            (file,) = files
-            run = READERS[file.suffix.lower()](file, size)
+            run = READERS[files[0].suffix.lower()](files[0], size)
             check_plausible(run.poses, run.times)
             run = synchronised(run)
         check_moves(run.poses)

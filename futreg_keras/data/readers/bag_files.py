@@ -78,7 +78,7 @@ def is_finished(file: Path) -> bool:
         stream.seek(max(file.stat().st_size - len(MCAP), 0))
         if start.startswith(MCAP):
             return stream.read() == MCAP
-    return bool(start) and b"index_pos=" + bytes(8) not in start and not _logs(file)
+    return any(start) and b"index_pos=" + bytes(8) not in start and not _logs(file)
 
 
 def messages(files: Sequence[Path]) -> Iterator[Message]:
@@ -87,10 +87,10 @@ def messages(files: Sequence[Path]) -> Iterator[Message]:
         finished = is_finished(file)
         try:
             yield from _read(file)
-        except PermissionError:
-            raise
         except Exception as error:  # As in `parse`.
-            if finished or isinstance(error, sqlite3.Error) and file.stat().st_size:
+            if isinstance(error, OSError) and error.errno:  # The disk's fault, not the bag's.
+                raise
+            if finished or isinstance(error, sqlite3.Error):
                 raise ValueError(
                     f"{file.name} is truncated or damaged ({error}). Copy it again; failing that, "
                     "`rosbag reindex`, `mcap recover` or sqlite3's `.recover` may mend a copy"
@@ -154,8 +154,10 @@ def _read(file: Path) -> Iterator[Message]:
             scratch = stack.enter_context(tempfile.TemporaryDirectory())
             copies = [shutil.copyfile(path, Path(scratch, path.name)) for path in (file, *logs)]
             yield from _read_sqlite(copies[0].as_uri())
-        else:
+        elif start.startswith(b"SQLite"):
             yield from _read_sqlite(f"{file.absolute().as_uri()}?immutable=1")
+        else:
+            raise ValueError("it does not begin as a ROS bag does")
 
 
 def _read_ros1(stream: BinaryIO, size: int) -> Iterator[Message]:

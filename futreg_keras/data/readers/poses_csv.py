@@ -24,6 +24,7 @@ from futreg_keras.data.readers.frames import (
 from futreg_keras.data.run import Run
 
 REQUIRED = ("image", "x", "y", "yaw")
+NANOSECONDS = ("nsec", "nsecs", "nanosec")  # ROS keeps them apart from the whole seconds.
 LENGTHS = {"": 1.0, "m": 1.0, "cm": 0.01, "mm": 0.001}
 UNITS = {
     "x": LENGTHS,
@@ -32,9 +33,11 @@ UNITS = {
     | dict.fromkeys(["deg", "degrees", "°"], math.pi / 180),
     "t": {"": 1.0, "s": 1.0, "sec": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9},
     "new_segment": {"": 1.0},
+    **dict.fromkeys(NANOSECONDS, {"": 1e-9}),
 }
 TIME_NAME = re.compile(r"(%|ros[_ ]?|header[._]|unix[_ ]?)?(time|(time[_ ]?)?stamp)|secs?|seconds")
 EPOCH = (1e9, 4e9)  # Seconds since 1970, from 2001 to 2096: the size of a date gives its unit away.
+LONGEST_INTERVAL = 15  # seconds between frames; in milliseconds, that is 67 frames a second
 GROUPED_DIGITS = re.compile(r"-?\d{1,3}([\s,.'])\d{3}(\1\d{3})*(?!\1)[.,]\d+")  # 1,234.5
 THOUSANDS = re.compile(r"-?[1-9]\d{0,2},\d{3}")  # Or is it a decimal comma?
 SAVE_AS = 'Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8")'
@@ -45,7 +48,7 @@ def read_poses_csv(file: Path, size: Size) -> Run:
     header, rows, paths = read_table(file)
     columns = _columns(header, rows)
     poses = np.stack([columns["x"], columns["y"], columns["yaw"]], -1)
-    times, notes = _seconds(columns["t"]) if "t" in columns else None, []
+    times, notes = _seconds(columns) if "t" in columns else None, []
     if times is None and (unused := [name for name, _ in header if re.search("time|stamp", name)]):
         notes.append(f"the column {unused[0]} was not used, so gaps are not seen; head times 't'")
     order = _frame_order([path.name for path in paths], poses, times)
@@ -184,11 +187,12 @@ def _dates(column: list[tuple[int, str]]) -> np.ndarray:
     return np.array(seconds)
 
 
-def _seconds(times: np.ndarray) -> np.ndarray:
+def _seconds(columns: dict[str, np.ndarray]) -> np.ndarray:
+    times = columns["t"] + sum(columns.get(name, 0) for name in NANOSECONDS)
     scales = [scale for scale in UNITS["t"].values() if EPOCH[0] < times[0] * scale < EPOCH[1]]
     times = times * (scales[0] if scales else 1)
-    if times.max() > EPOCH[1]:
-        raise ValueError(f"the time {times[-1]:g} is not in seconds; head the column 't (ns)', say")
+    if times.max() > EPOCH[1] or (len(times) > 2 and np.median(np.diff(times)) > LONGEST_INTERVAL):
+        raise ValueError(f"the time {times[-1]:g} is not in seconds; head the column 't (ms)', say")
     if len(times) > 2 and len(np.unique(times)) <= len(times) / 2:
         raise ValueError(
             "most times are the same as another, as when a spreadsheet has rounded them. Export "
