@@ -223,6 +223,7 @@ def test_folder_names_as_people_type_them(data):
     "name",
     [
         "exploration/monday.zip",
+        "exploration/wander2.zip",
         "exploration/monday.mp4",
         "exploration/monday.bag.part",
         "exploration/monday.csv",

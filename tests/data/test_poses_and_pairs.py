@@ -83,7 +83,7 @@ def test_a_long_stop_weighs_as_one_place():
 
 def test_a_turn_on_the_spot_across_pi_makes_pairs():
     pairs = make_pairs([drive((0, 0, np.radians(3)), 30)], Robot())
-    np.testing.assert_allclose(pairs.actions - (0, 0, poses.MAX_TURN), 0, atol=1e-6)
+    np.testing.assert_allclose(pairs.actions - (0, 0, Robot().max_radians), 0, atol=1e-6)
 
 
 def test_no_pair_or_label_crosses_a_break_or_joins_two_runs():
@@ -106,7 +106,9 @@ def test_the_cheapest_candidate_heads_for_the_waypoint():
         cost(np.array([[1, 0, 0], [1, 1, 0], [1, -1, 0]]), CANDIDATES).argmin(1)
     ]
     np.testing.assert_allclose(ahead, (0.3, 0, 0))
-    np.testing.assert_allclose([left[2], right[2]], [poses.MAX_TURN, -poses.MAX_TURN], rtol=1e-6)
+    np.testing.assert_allclose(
+        [left[2], right[2]], [Robot().max_radians, -Robot().max_radians], rtol=1e-6
+    )
 
 
 def lit_on_the_left():

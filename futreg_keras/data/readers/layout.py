@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from futreg_keras.data.readers import is_run
-from futreg_keras.data.readers.bag_files import is_backup, is_bag, recordings
+from futreg_keras.data.readers.bag_files import BAG_NAME, is_backup, is_bag, recordings
 from futreg_keras.data.readers.frames import natural_order
 from futreg_keras.runtime import workspace
 
@@ -77,12 +77,16 @@ def _sources(folder: Path) -> list[Source]:
     sources = [Source(parts, []) for parts in sorted(runs, key=lambda run: entries.index(run[0]))]
     for path in entries:
         if not any(path in parts for parts in runs) and _looks_like_recording(path):
-            stem = path.name.split(".")[0]  # As of "a.orig.bag", or "a.zip" beside the folder "a".
-            owners = [s for s in sources if any(p.name.split(".")[0] == stem for p in s.parts)]
+            owners = [source for source in sources if _is_named_after(path, source.parts)]
             if not owners:
                 _refuse_if_recording(path)
             owners[0].copies.append(path.name)
     return sources
+
+
+def _is_named_after(path: Path, parts: list[Path]) -> bool:
+    """As "a.orig.bag" is after "a.bag", and "a.zip" after the folder "a"."""
+    return any(path.name.startswith(BAG_NAME.sub(r"\1", part.name) + ".") for part in parts)
 
 
 def _add(folders: dict[str, Path], name: str, path: Path) -> None:
