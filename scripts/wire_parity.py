@@ -13,9 +13,11 @@ import pandas as pd
 from tqdm import tqdm
 
 import futreg_keras as fk
+from futreg_keras.policy import GIVEN_UP, STATUSES
 from futreg_keras.robot.agent import as_py_policy, drive
 from futreg_keras.robot.environments import RosEnvironment
 from futreg_keras.robot.ros_robot import RobotSettings, RosRobot
+from futreg_keras.robot.rosbridge import RobotError
 from futreg_keras.robot.simulated import SimulatedRobot
 from futreg_keras.robot.simulator_environment import SimulatorEnvironment
 from futreg_keras.sim import TARGETS
@@ -43,8 +45,17 @@ def over_the_wire(policy, agent, trial, server):
         # Not `drive`: here it is the judge who ends a trial early, and the robot cannot know.
         seen, memory, steps = environment.reset(), agent.get_initial_state(1), 0
         while not (seen.is_last() or episode.done):
-            action, memory, _ = agent.action(seen, memory)
-            seen, steps = environment.step(action), steps + 1
+            action, memory, info = agent.action(seen, memory)
+            steps += 1
+            if STATUSES[info["status"]] in GIVEN_UP:
+                break
+            try:
+                seen = environment.step(action)
+            except RobotError as fault:
+                # The picture freezes once the judge has ended a trial. Other faults lose it.
+                if not episode.done:
+                    tqdm.write(f"{trial.target}: {fault}")
+                break
     return episode, steps
 
 
@@ -62,7 +73,7 @@ def main():
     agent = as_py_policy(policy)
     order = itertools.product(range(options.trials), TARGETS)
     trials = [
-        (index, draw_trial("paper", target, index, options.seed))
+        (index, draw_trial("paper", target, index, options.seed, policy.robot))
         for index, target in itertools.islice(order, options.trials)
     ]
     rows = []

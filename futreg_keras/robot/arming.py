@@ -1,10 +1,15 @@
-"""The step between a notebook and a robot that moves."""
+"""The steps between a notebook and a robot that moves."""
 
 from pathlib import Path
 
+import numpy as np
+
+from futreg_keras.policy import Policy, load_policy
+from futreg_keras.policy.policy import ASPECT_TOLERANCE
+
 
 def confirm_drive(address: str | None, policy_folder: str | Path | None) -> bool:
-    """Whether a person, asked now, typed `drive`. It connects to nothing.
+    """Whether a person, asked now, typed `drive`, for a policy that is fit. It connects to nothing.
 
     A variable would not do: saved in a notebook, it would move the robot at the next Run All.
     """
@@ -15,8 +20,24 @@ def confirm_drive(address: str | None, policy_folder: str | Path | None) -> bool
             "Set POLICY_FOLDER to a policy trained on your robot's recordings. "
             "The shipped one has seen only the simulator."
         )
+    check_policy(load_policy(policy_folder))
     try:
         answer = input(f"The robot at {address} will move. Type 'drive' to arm it: ")
     except (EOFError, NotImplementedError):  # no keyboard, as under nbval or `make reproduce`
         return False
     return answer.strip().lower() == "drive"
+
+
+def check_policy(policy: Policy) -> None:
+    if policy.problems:
+        raise ValueError(f"This policy may not drive a real robot. {' '.join(policy.problems)}")
+
+
+def check_camera(policy: Policy, frame: np.ndarray) -> None:
+    """A frame of another shape shows another field of view, even in its central square."""
+    height, width, _ = frame.shape
+    if abs(width / height / policy.robot.aspect - 1) > ASPECT_TOLERANCE:
+        raise ValueError(
+            f"The camera's frames are {width} x {height}, but this policy's had the aspect ratio "
+            f"{policy.robot.aspect:.2f}. Set the camera as it was for the recordings."
+        )

@@ -13,7 +13,9 @@ from futreg_keras import runtime
 from futreg_keras.data.readers import write_run
 from futreg_keras.data.run import Run
 from futreg_keras.policy import Policy
+from futreg_keras.robot.arming import check_camera, check_policy
 from futreg_keras.robot.ros_robot import RosRobot, View
+from futreg_keras.robot.settings import SIMULATED
 from futreg_keras.robot.specs import ACTION_SPEC, observation, observation_spec
 
 
@@ -22,6 +24,7 @@ class RosEnvironment(py_environment.PyEnvironment):
 
     However it ends, the robot is disarmed and the drive is saved as a run in `recording`, a new
     folder under `recordings`. Nothing judges a real robot, so the reward is always zero.
+    Only a `SimulatedRobot` may be driven by a policy that has `problems`.
     """
 
     def __init__(
@@ -29,6 +32,9 @@ class RosEnvironment(py_environment.PyEnvironment):
     ):
         super().__init__(handle_auto_reset=True)
         self._policy, self._robot, self.target = policy, robot, target
+        self._is_real = robot.address not in SIMULATED
+        if self._is_real:
+            check_policy(policy)
         self._recordings = Path(recordings or runtime.workspace() / "drives").expanduser()
         self._recordings.mkdir(parents=True, exist_ok=True)  # fail before the drive, not after
         self._views: list[View] = []
@@ -47,12 +53,14 @@ class RosEnvironment(py_environment.PyEnvironment):
         return ACTION_SPEC
 
     def close(self) -> None:
-        self._robot.disarm()
-        if self._unsaved:
-            frames, poses, times = map(np.array, zip(*self._views, strict=True))
-            folder = self._recordings / f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
-            write_run(folder, Run(frames, poses, times))
-            self.recording, self._unsaved = folder, False
+        try:
+            self._robot.disarm()
+        finally:
+            if self._unsaved:
+                frames, poses, times = map(np.array, zip(*self._views, strict=True))
+                folder = self._recordings / f"{datetime.now():%Y-%m-%d_%H-%M-%S_%f}"
+                write_run(folder, Run(frames, poses, times))
+                self.recording, self._unsaved = folder, False
 
     def _reset(self) -> time_step.TimeStep:
         if self._unsaved:
@@ -64,7 +72,7 @@ class RosEnvironment(py_environment.PyEnvironment):
         self._unsaved |= self._robot.armed
         self._steps += 1
         try:
-            self._robot.move(action)
+            self._robot.move(action, self._policy.robot)
             seen = self._observe()
         except BaseException:
             self.close()
@@ -76,5 +84,8 @@ class RosEnvironment(py_environment.PyEnvironment):
         return (time_step.termination if arrived else time_step.truncation)(seen, reward=0.0)
 
     def _observe(self) -> dict:
-        self._views.append(self._robot.look())
-        return observation(self._policy, self._views[-1].frame, self.target)
+        view = self._robot.look()
+        if self._is_real:
+            check_camera(self._policy, view.frame)
+        self._views.append(view)
+        return observation(self._policy, view.frame, self.target)

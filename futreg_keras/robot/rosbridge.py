@@ -13,7 +13,8 @@ from websockets.exceptions import ConnectionClosed, InvalidURI, WebSocketExcepti
 from websockets.sync.client import connect
 
 MAX_MESSAGE_BYTES = 2**26  # a raw 4K frame in base64 is 33 MB
-MIN_CONNECT_SECONDS = 5.0  # ROS 2 takes a few seconds to discover a topic
+DISCOVERY_SECONDS = 3.0  # ROS 2 takes a few seconds to discover a topic
+SUBSCRIPTIONS = 3
 
 
 class RobotError(RuntimeError):
@@ -29,25 +30,29 @@ class Message(NamedTuple):
 
 
 class Rosbridge:
-    """One connection, subscribed to one topic, which is stale after `timeout` silent seconds."""
+    """One connection, subscribed to one topic, which is stale after `timeout` silent seconds.
 
-    def __init__(self, address: str, topic: str, kind: str, rate: float, timeout: float):
-        self.address, self.topic, self.timeout = address, topic, timeout
-        self._newest = Message({}, stamp=0.0, received=0.0)
-        self._heard = False
-        self._failure = ""
+    A sensor is read at most `rate` times a second. With no `rate` the topic is one that we publish:
+    every message comes back, with its number in place of a stamp.
+    """
+
+    def __init__(self, address: str, topic: str, kind: str, timeout: float, rate: float = 0):
+        self.address, self.topic, self.timeout, self._rate = address, topic, timeout, rate
+        self.last, self.failure = Message({}, stamp=0.0, received=0.0), ""
         self._changed = threading.Condition()
-        patience = max(timeout, MIN_CONNECT_SECONDS)
+        self._silence = (
+            f"Nothing came on {topic}. Nothing publishes it yet, its name or type ({kind}) is "
+            "wrong, or the bridge's QoS does not match its publisher's: see the bridge's log."
+        )
         with ExitStack() as stack:
             try:
+                # A failed keepalive would close the socket before the stop is written to it.
                 connection = connect(
                     address,
                     max_size=MAX_MESSAGE_BYTES,
                     compression=None,
                     proxy=None,
-                    open_timeout=patience,
                     close_timeout=timeout,
-                    # A failed keepalive would close the socket before the stop is written to it.
                     ping_interval=None,
                 )
                 self._socket = stack.enter_context(connection)
@@ -58,51 +63,57 @@ class Rosbridge:
             except (OSError, WebSocketException) as error:
                 raise RobotError(f"No rosbridge answers at {address}: {error}") from error
             threading.Thread(target=self._receive, daemon=True).start()
-            period = round(1000 / rate)
-            self.send(op="subscribe", topic=topic, type=kind, queue_length=1, throttle_rate=period)
-            if not self._wait(after=0.0, seconds=patience):
-                raise RobotError(
-                    f"The messages on {topic} have no header stamp, so their age is unknown."
-                    if self._heard
-                    else f"Nothing came on {topic} in {patience:g} s. Check the topic's name, "
-                    f"and that its type is {kind}: the bridge reports neither mistake."
-                )
+            self._subscribe(kind)
             self.close = stack.pop_all().close
 
     def newest(self, after: float = 0.0) -> Message:
         """The newest message, once there is one stamped later than `after`."""
-        self._wait(after, seconds=self._newest.received + self.timeout - time.monotonic())
-        message = self._newest
+        self.wait(after, seconds=self.last.received + self.timeout - time.monotonic())
+        message = self.last
         if message.stamp <= after or time.monotonic() - message.received > self.timeout:
             raise RobotError(f"{self.topic} went stale: nothing new for {self.timeout:g} s.")
         return message
 
-    def send(self, **operation: object) -> None:
-        try:
-            self._socket.send(json.dumps(operation, allow_nan=False))
-        except ConnectionClosed as error:
-            raise RobotError(f"Lost the connection to {self.address}.") from error
-
-    def ping(self) -> None:
-        """Return once the bridge has read all that was sent to it."""
-        try:
-            answered = self._socket.ping(ack_on_close=True).wait(self.timeout)
-        except ConnectionClosed as error:
-            raise RobotError(f"Lost the connection to {self.address}.") from error
-        if not answered:
-            raise RobotError(f"{self.address} is frozen: no answer for {self.timeout:g} s.")
-
-    def _wait(self, after: float, seconds: float) -> bool:
+    def wait(self, after: float, seconds: float) -> bool:
+        """Whether a message stamped later than `after` comes in time."""
         with self._changed:
-            self._changed.wait_for(lambda: self._failure or self._newest.stamp > after, seconds)
-        if self._failure:
-            raise RobotError(self._failure)
-        return self._newest.stamp > after
+            self._changed.wait_for(lambda: self.failure or self.last.stamp > after, seconds)
+        if self.failure:
+            raise RobotError(self.failure)
+        return self.last.stamp > after
+
+    def send(self, op: str, **fields: object) -> None:
+        try:
+            self._socket.send(json.dumps({"op": op, "topic": self.topic} | fields, allow_nan=False))
+        except ConnectionClosed as error:
+            raise RobotError(f"Lost the connection to {self.address}.") from error
+
+    def _subscribe(self, kind: str) -> None:
+        period = round(1000 / self._rate) if self._rate else 0
+        # The bridge suits its QoS to the publishers of the moment, so a late one needs a new try.
+        for _ in range(SUBSCRIPTIONS):
+            self.send("subscribe", type=kind, queue_length=1, throttle_rate=period)
+            if not self._rate or self.wait(0.0, max(self.timeout, DISCOVERY_SECONDS)):
+                return
+            self.send("unsubscribe")
+        raise RobotError(self._silence)
 
     def _receive(self) -> None:
+        fragments: list[str] = []
         try:
             while True:
                 operation = json.loads(self._socket.recv())
+                if operation["op"] == "fragment":
+                    self._silence = (
+                        f"The messages on {self.topic} are so large that they come in fragments, "
+                        "and none came whole. Use a compressed topic or a smaller picture."
+                    )
+                    in_order = operation["num"] == len(fragments)
+                    fragments = fragments if in_order else []  # a busy bridge drops some
+                    if operation["num"] == len(fragments):
+                        fragments.append(operation["data"])
+                    if len(fragments) == int(operation["total"]):
+                        operation, fragments = json.loads("".join(fragments)), []
                 if operation["op"] == "publish" and operation["topic"] == self.topic:
                     self._keep(operation["msg"])
         except ConnectionClosed:
@@ -110,16 +121,18 @@ class Rosbridge:
         except (ValueError, KeyError, TypeError) as error:
             failure = f"Cannot read a message on {self.topic}: {error!r}"
         with self._changed:
-            self._failure = failure
+            self.failure = failure
             self._changed.notify_all()
 
     def _keep(self, fields: dict) -> None:
-        stamp = fields["header"]["stamp"]
-        whole, nano = ("secs", "nsecs") if "secs" in stamp else ("sec", "nanosec")
-        message = Message(fields, stamp[whole] + stamp[nano] * 1e-9, time.monotonic())
+        seconds = self.last.stamp + 1
+        if self._rate:
+            stamp = fields["header"]["stamp"]
+            whole, nano = ("secs", "nsecs") if "secs" in stamp else ("sec", "nanosec")
+            seconds = stamp[whole] + stamp[nano] * 1e-9
+        self._silence = f"The messages on {self.topic} have no header stamp to tell their age."
         with self._changed:
-            self._heard = True
             # A hung driver may repeat its last message, which is no sign of life.
-            if message.stamp > self._newest.stamp:
-                self._newest = message
+            if seconds > self.last.stamp:
+                self.last = Message(fields, seconds, time.monotonic())
                 self._changed.notify_all()

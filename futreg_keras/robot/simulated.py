@@ -5,7 +5,9 @@ import io
 import json
 import math
 import threading
+from collections import deque
 from contextlib import suppress
+from queue import SimpleQueue
 from typing import Self
 
 import numpy as np
@@ -14,18 +16,21 @@ from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import ServerConnection, serve
 
 from futreg_keras import poses
+from futreg_keras.robot.settings import SIMULATED
 from futreg_keras.sim.trials import MOTION_NOISE, Episode
 
 TICK = 0.05  # seconds
 BOOT_TIME = 1000.0  # like a real robot's, its clock is not the laptop's
-ACCELERATION = np.array([1.0, 3.0])  # m/s², rad/s²
+FRICTION = 1e-3  # a slower wheel stands still
 ODOMETRY = ("/odom", "nav_msgs/Odometry")
 RAW = ("/camera/image_raw", "sensor_msgs/Image")
 COMPRESSED = ("/camera/image_raw/compressed", "sensor_msgs/CompressedImage")
 
 
 class SimulatedRobot:
-    """Serves `episode` at `.address`. Its odometry starts from zero and is a few percent off.
+    """Serves `episode`, with its trial's robot, at `.address`. Odometry is a few percent off.
+
+    The class attributes are faults that real robots have. Set them to rehearse a worse one.
 
     Args:
         ros: 1 or 2, the version whose headers it writes.
@@ -34,7 +39,14 @@ class SimulatedRobot:
             It keeps real time again when commands stop coming.
         camera_rate: frames a second on the robot's clock.
         command_timeout: seconds without a command after which the base stops by itself.
+            `math.inf` is a base that has no timeout.
     """
+
+    deadband = (0.04, 0.2)  # m/s and rad/s: slower commands do not turn the wheels
+    acceleration = (1.0, 3.0)  # at most, m/s² and rad/s²
+    inertia = 0.08  # seconds, the time constant with which the wheels follow
+    command_delay, odometry_delay = 0.05, 0.05  # seconds
+    fragment_size = 10_000_000  # the bridge splits a longer message
 
     def __init__(
         self,
@@ -48,7 +60,8 @@ class SimulatedRobot:
         self.ros, self.stamped_commands, self.fast = ros, stamped_commands, fast
         self.camera_rate, self.command_timeout = camera_rate, command_timeout
         self.time = BOOT_TIME
-        self._subscribers: dict[ServerConnection, tuple[str, str]] = {}
+        self._subscribers: set[tuple[ServerConnection, tuple[str, str]]] = set()
+        self._late_odometry: deque[tuple[float, dict]] = deque()
         self._lock, self._wake, self._closed = threading.Lock(), threading.Event(), False
         self.place(episode)
         self._ready = threading.Event()
@@ -57,6 +70,7 @@ class SimulatedRobot:
         self._ready.wait()
         self._server = serve(self._listen, "127.0.0.1", 0, compression=None, ping_interval=None)
         self.address = "ws://{}:{}".format(*self._server.socket.getsockname())
+        SIMULATED.add(self.address)
         threading.Thread(target=self._server.serve_forever, daemon=True).start()
 
     def place(self, episode: Episode) -> None:
@@ -64,12 +78,14 @@ class SimulatedRobot:
         with self._lock:
             self.episode = episode
             self.odometry, self.velocity = np.zeros(3), np.zeros(2)
-            self._command, self._commanded_at = np.zeros(2), self.time
+            self._commands = deque([(self.time, np.zeros(2))])
+            self._late_odometry.clear()
             self._rng = np.random.default_rng(episode.trial.seed)
             self._slip = self._rng.normal(1, MOTION_NOISE, 2)
 
     def close(self) -> None:
         self._closed = True
+        SIMULATED.discard(self.address)
         self._server.shutdown()
         self._clock.join()
 
@@ -80,23 +96,37 @@ class SimulatedRobot:
         self.close()
 
     def _listen(self, client: ServerConnection) -> None:
-        """As on the real bridge, a wrong topic or type gets no reply, and leaving sends no stop."""
-        wanted = "geometry_msgs/TwistStamped" if self.stamped_commands else "geometry_msgs/Twist"
-        advertised = {}
+        """As in rosbridge, requests wait in a queue, and what waits at a hang-up is thrown away."""
+        requests: SimpleQueue[dict] = SimpleQueue()
+        gone, advertised = threading.Event(), set[tuple[str, str]]()
+
+        def drain() -> None:
+            while (request := requests.get()) and not gone.is_set():
+                self._handle(client, request, advertised)
+            self._subscribers -= {each for each in self._subscribers.copy() if each[0] is client}
+
+        threading.Thread(target=drain, daemon=True).start()
         with suppress(ConnectionClosed):
-            for request in map(json.loads, client):
-                if request["op"] == "subscribe":
-                    self._subscribers[client] = request["topic"], request["type"]
-                elif request["op"] == "advertise":
-                    advertised[request["topic"]] = request["type"]
-                elif request["op"] == "publish" and request["topic"] == "/cmd_vel":
-                    if advertised.get("/cmd_vel") == wanted:
-                        twist = request["msg"]["twist"] if self.stamped_commands else request["msg"]
-                        self._obey(twist["linear"]["x"], twist["angular"]["z"])
-        self._subscribers.pop(client, None)
+            for text in client:
+                requests.put(json.loads(text))
+        gone.set()
+        requests.put({})
+
+    def _handle(self, client: ServerConnection, request: dict, advertised: set) -> None:
+        """A wrong topic or type gets no reply."""
+        topic = request["topic"], request.get("type", "")
+        commands = "/cmd_vel", "geometry_msgs/Twist" + "Stamped" * self.stamped_commands
+        if request["op"] == "subscribe":
+            self._subscribers.add((client, topic))
+        elif request["op"] == "advertise":
+            advertised.add(topic)
+        elif request["op"] == "publish" and topic[0] == commands[0] and commands in advertised:
+            twist = request["msg"]["twist"] if self.stamped_commands else request["msg"]
+            self._obey(twist["linear"]["x"], twist["angular"]["z"])
+            self._publish(commands, request["msg"])
 
     def _obey(self, speed: float, turn_rate: float) -> None:
-        self._command, self._commanded_at = np.array([speed, turn_rate]), self.time
+        self._commands.append((self.time + self.command_delay, np.array([speed, turn_rate])))
         if self.fast:
             self._wake.set()
 
@@ -108,17 +138,22 @@ class SimulatedRobot:
         next_frame, commanded = self.time, False
         while not self._closed:
             # A fast clock waits longer in mid-move, lest a busy computer change the drive.
-            commanded = self._wake.wait(1.0 if commanded and self._command.any() else TICK)
+            commanded = self._wake.wait(1.0 if commanded and self._commands[-1][1].any() else TICK)
             self._wake.clear()
             with self._lock:
                 self.time += TICK
                 self._roll()
-            listening = set(self._subscribers.copy().values())
+                self._late_odometry.append((self.time + self.odometry_delay, self._pose()))
+                due = []
+                while self._late_odometry and self._late_odometry[0][0] < self.time + TICK / 2:
+                    due.append(self._late_odometry.popleft()[1])
+            listening = {topic for _, topic in self._subscribers.copy()}
             if self.time >= next_frame:
                 next_frame = self.time + 1 / self.camera_rate - TICK / 2
                 for topic in listening & {RAW, COMPRESSED}:
                     self._publish(topic, self._image(topic))
-            self._publish(ODOMETRY, self._pose())
+            for message in due:
+                self._publish(ODOMETRY, message)
 
     def _roll(self) -> None:
         before = self.velocity
@@ -126,10 +161,15 @@ class SimulatedRobot:
             self.odometry = poses.compose(self.odometry, poses.arc(*before * TICK))
             moved = poses.arc(*before * TICK * self._slip)
             self.episode.move_to(poses.compose(self.episode.pose, moved))
-        # A command acts a tick after it came, and the motors take time to follow it.
-        fresh = self.time - self._commanded_at <= self.command_timeout
-        reach = ACCELERATION * TICK
-        self.velocity = np.clip(self._command * fresh, before - reach, before + reach)
+        while len(self._commands) > 1 and self._commands[1][0] < self.time - TICK / 2:
+            self._commands.popleft()
+        came, wanted = self._commands[0]
+        fresh = self.time - came <= self.command_timeout
+        wanted = wanted * fresh * (np.abs(wanted) >= self.deadband)
+        change = (wanted - before) * TICK / max(self.inertia, TICK)
+        reach = np.multiply(self.acceleration, TICK)
+        self.velocity = before + np.clip(change, -reach, reach)
+        self.velocity[np.abs(self.velocity) < FRICTION] = 0
         if before.any() and not self.velocity.any():
             self._slip = self._rng.normal(1, MOTION_NOISE, 2)
 
@@ -137,7 +177,8 @@ class SimulatedRobot:
         x, y, yaw = self.odometry
         orientation = {"x": 0.0, "y": 0.0, "z": math.sin(yaw / 2), "w": math.cos(yaw / 2)}
         pose = {"position": {"x": x, "y": y, "z": 0.0}, "orientation": orientation}
-        return {"header": self._header("odom"), "pose": {"pose": pose}}
+        twist = {"linear": {"x": self.velocity[0]}, "angular": {"z": self.velocity[1]}}
+        return {"header": self._header("odom"), "pose": {"pose": pose}, "twist": {"twist": twist}}
 
     def _image(self, topic: tuple[str, str]) -> dict:
         frame = self.episode.observe()
@@ -158,7 +199,13 @@ class SimulatedRobot:
         return {"stamp": stamp, "frame_id": frame_id}
 
     def _publish(self, topic: tuple[str, str], message: dict) -> None:
-        for client, subscribed in self._subscribers.copy().items():
-            if subscribed == topic:
-                with suppress(ConnectionClosed):
-                    client.send(json.dumps({"op": "publish", "topic": topic[0], "msg": message}))
+        text = json.dumps({"op": "publish", "topic": topic[0], "msg": message})
+        size = self.fragment_size
+        parts = [text[start : start + size] for start in range(0, len(text), size)]
+        if len(parts) > 1:
+            fragment = {"op": "fragment", "id": 0, "total": len(parts)}
+            parts = [json.dumps(fragment | {"num": n, "data": p}) for n, p in enumerate(parts)]
+        for client, subscribed in self._subscribers.copy():
+            with suppress(ConnectionClosed):
+                for part in parts if subscribed == topic else ():
+                    client.send(part)

@@ -6,23 +6,28 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from futreg_keras.robot import ros_robot
 from futreg_keras.robot.ros_robot import RobotSettings, RosRobot
 from futreg_keras.robot.simulated import SimulatedRobot
 
 
 class EmptyFloor:
-    """In place of an episode: its frames are red, with the distance driven in the green."""
+    """In place of an episode: stripes that shift with the pose, and a red corner whose green is
+    the distance driven."""
 
     trial = SimpleNamespace(seed=0)
 
     def __init__(self):
-        self.pose, self.shape = np.zeros(3), (6, 8, 3)
+        self.pose, self.shape = np.zeros(3), (48, 64, 3)
 
     def move_to(self, pose):
         self.pose = pose
 
     def observe(self):
-        return np.full(self.shape, (200, round(abs(self.pose[0]) * 100) % 256, 20), np.uint8)
+        phase = np.linspace(0, 15, self.shape[1]) - self.pose @ (9, 7, 11)
+        frame = np.full(self.shape, 128 + 90 * np.sin(phase)[:, None]).astype(np.uint8)
+        frame[:16, :16] = 200, round(abs(self.pose[0]) * 100) % 256, 20
+        return frame
 
 
 class FaultyRobot(SimulatedRobot):
@@ -31,8 +36,15 @@ class FaultyRobot(SimulatedRobot):
     def __init__(self, **options):
         self.commands, self.stuck = [], False
         self.tamper = lambda topic, message: message
+        self.before_request = lambda request: None
         self.when_moving = None
+        for name in [name for name in options if hasattr(SimulatedRobot, name)]:
+            setattr(self, name, options.pop(name))
         super().__init__(EmptyFloor(), **{"fast": True, "command_timeout": np.inf, **options})
+
+    def _handle(self, client, request, advertised):
+        self.before_request(request)
+        super()._handle(client, request, advertised)
 
     def _obey(self, speed, turn_rate):
         self.commands.append((speed, turn_rate))
@@ -42,11 +54,13 @@ class FaultyRobot(SimulatedRobot):
         super()._obey(speed, turn_rate)
 
     def _roll(self):
-        if not self.stuck:
+        if self.stuck:
+            self.velocity = np.zeros(2)
+        else:
             super()._roll()
 
     def _publish(self, topic, message):
-        if message := self.tamper(topic[0], message):
+        if message := message if topic[0] == "/cmd_vel" else self.tamper(topic[0], message):
             super()._publish(topic, message)
 
 
@@ -72,8 +86,12 @@ def server(serve):
 
 
 @pytest.fixture
-def connect(cleanup):
-    def open_robot(address, armed=True, timeout=30.0, **settings):
+def connect(cleanup, monkeypatch):
+    """Opens a `RosRobot`. Unless `checked`, arming skips the test of the base."""
+    check_base = ros_robot.check_base
+
+    def open_robot(address, armed=True, checked=False, timeout=30.0, **settings):
+        monkeypatch.setattr(ros_robot, "check_base", check_base if checked else lambda *_: None)
         robot = cleanup.enter_context(RosRobot(address, RobotSettings(timeout=timeout, **settings)))
         if armed:
             robot.arm()

@@ -11,8 +11,8 @@ from collections import deque
 import numpy as np
 import pytest
 
-from futreg_keras.robot.arming import confirm_drive
-from futreg_keras.robot.rosbridge import RobotError
+from futreg_keras.robot import base
+from futreg_keras.robot.rosbridge import RobotError, Rosbridge
 
 FORWARD = (0.3, 0, 0)
 CAMERA = "/camera/image_raw/compressed"
@@ -55,6 +55,12 @@ def bridge_to(cleanup):
     return start
 
 
+@pytest.fixture
+def impatient(monkeypatch):
+    """Gives up at once on a stop that cannot be confirmed."""
+    monkeypatch.setattr(base, "CONFIRM_SECONDS", 0.0)
+
+
 def eventually(condition):
     deadline = time.monotonic() + 30
     while not condition():
@@ -89,40 +95,119 @@ def test_server_killed(serve, bridge_to, connect):
     bridge, address = bridge_to(server)
     robot = connect(address)
     server.when_moving = bridge.kill
-    with pytest.raises(RobotError, match="Lost the connection"):
+    with pytest.raises(RobotError, match="STOP NOT CONFIRMED.*Lost the connection"):
         robot.move(FORWARD)
     assert not robot.armed
     eventually(lambda: not server.velocity.any())
     assert server.commands[-1] != (0, 0)  # no stop could reach it: the base's timeout did that
-    with pytest.raises(RobotError, match="Lost the connection"):
+    with pytest.raises(RobotError, match="No rosbridge answers"):
         robot.arm()
 
 
-def test_server_frozen(server, bridge_to, connect):
+def test_a_stop_outlasts_a_dropout(server, bridge_to, connect):
+    bridge, address = bridge_to(server)
+    with connect(address, timeout=SHORT) as robot:
+        robot.look()
+
+        def drop_out():
+            bridge.send_signal(signal.SIGSTOP)
+            threading.Timer(2.5, bridge.send_signal, [signal.SIGCONT]).start()
+
+        server.when_moving = drop_out
+        with pytest.raises(RobotError, match="^The bridge is stalled|^/odom went stale"):
+            robot.move(FORWARD)
+        assert server.commands[-1] == (0, 0) and server.velocity[0] < 0.01
+
+
+def test_a_stop_that_cannot_get_through_is_reported(server, bridge_to, connect, impatient):
     bridge, address = bridge_to(server)
     robot = connect(address, timeout=SHORT)
     server.when_moving = lambda: bridge.send_signal(signal.SIGSTOP)
-    with pytest.raises(RobotError, match="frozen|stale"):
+    with pytest.raises(RobotError, match="STOP NOT CONFIRMED"):
         robot.move(FORWARD)
-    before_thaw = len(server.commands)
-    bridge.send_signal(signal.SIGCONT)
+    assert not robot.armed and server.velocity.any()
+
+
+def test_a_stop_that_is_lost_is_sent_again(server, connect):
+    robot, obey, lost = connect(server.address), server._obey, iter(range(5))
+
+    def lose_stops(speed, turn_rate):
+        if speed or not server.velocity.any() or next(lost, None) is None:
+            obey(speed, turn_rate)
+
+    server._obey = lose_stops
+    server.when_moving = lambda: threading.Thread(target=robot.disarm).start()
+    with pytest.raises(RobotError, match="disarmed"):
+        robot.move(FORWARD)
     assert_stopped_for_good(server, robot)
-    assert np.any(server.commands[before_thaw:], axis=1).sum() <= 1  # the one in flight
+    assert next(lost, None) is None
 
 
-def test_a_bridge_that_publishes_but_does_not_read_gets_no_backlog(server, connect, monkeypatch):
+def test_the_simulated_bridge_drops_what_waits_at_a_hang_up(server):
+    hung_up = threading.Event()
+    server.before_request = lambda request: hung_up.wait()
+    link = Rosbridge(server.address, "/cmd_vel", "geometry_msgs/Twist", 30)
+    link.send("advertise", type="geometry_msgs/Twist")
+    link.send("publish", msg={"linear": {"x": 0.1}, "angular": {"z": 0.0}})
+    link.close()
+    time.sleep(0.5)
+    hung_up.set()
+    time.sleep(0.2)
+    assert server.commands == []
+
+
+def test_a_stalled_bridge_gets_no_backlog(serve, connect):
+    server, stalled_at = serve(fast=False, command_timeout=0.5), []
     robot = connect(server.address, timeout=SHORT)
-    monkeypatch.setattr(robot._base._socket, "ping", lambda **_: threading.Event())
-    with pytest.raises(RobotError, match="frozen"):
+
+    def stall(request):
+        server.before_request = lambda request: None
+        stalled_at.append(len(server.commands))
+        time.sleep(SHORT)
+
+    server.when_moving = lambda: setattr(server, "before_request", stall)
+    with pytest.raises(RobotError, match="^The bridge is stalled"):
+        robot.move((0.15, 0, 0))
+    assert_stopped_for_good(server, robot)
+    assert np.any(server.commands[stalled_at[0] :], axis=1).sum() == 1
+    assert server.odometry[0] < 0.15
+
+
+@pytest.mark.parametrize("late", ["odometry_delay", "command_delay"])
+def test_a_second_of_lag_is_a_fault_and_adds_no_turn(server, connect, late):
+    robot = connect(server.address)
+    setattr(server, late, 1.0)
+    in_force = server.time + 1.1
+    eventually(lambda: server.time > in_force)
+    with pytest.raises(RobotError, match="odometry is late"):
+        robot.move((0, 0, np.radians(17)))
+    assert_stopped_for_good(server, robot)
+    assert np.degrees(server.odometry[2]) < 20
+
+
+def test_odometry_that_falls_behind_in_mid_step(serve, connect):
+    server = serve(fast=False, deadband=(0, 0))
+    robot = connect(server.address, timeout=SHORT, max_speed=0.1)
+    server.when_moving = lambda: setattr(server, "odometry_delay", 1.2)
+    with pytest.raises(RobotError, match="odometry is late"):
         robot.move(FORWARD)
-    eventually(lambda: server.commands)
-    assert not np.any(server.commands)
+    assert_stopped_for_good(server, robot)
+    assert server.odometry[0] < 0.25
+
+
+@pytest.mark.parametrize("action", [(0.15, 0, 0), (0, 0, 0.3)])
+def test_overshoot_is_a_fault(server, connect, action):
+    robot = connect(server.address)
+    server.when_moving = lambda: setattr(server, "command_delay", 1.2)
+    with pytest.raises(RobotError, match="overshot"):
+        robot.move(action)
+    assert_stopped_for_good(server, robot)
 
 
 @pytest.mark.parametrize("topic", [CAMERA, "/odom"])
 @pytest.mark.parametrize("repeats", [False, True], ids=["silent", "repeating"])
-def test_camera_or_odometry_stale_in_mid_step(serve, connect, topic, repeats):
-    server = serve(fast=False)
+def test_camera_or_odometry_stale_in_mid_step(serve, connect, impatient, topic, repeats):
+    server = serve(fast=False, deadband=(0, 0))
     robot = connect(server.address, timeout=SHORT, max_speed=0.02)
     last = {}
 
@@ -165,7 +250,7 @@ def test_late_frames_are_passed_over_for_one_taken_after_the_move(server, connec
 
 @pytest.mark.parametrize(("seconds", "word"), [(100, "ahead of"), (-100, "behind")])
 def test_a_camera_on_another_clock_is_refused(serve, connect, seconds, word):
-    server = serve(fast=False)
+    server = serve(fast=False, deadband=(0, 0))
     server.tamper = lambda topic, message: shifted(message, seconds * (topic == CAMERA))
     with pytest.raises(RobotError, match=f"{word} those on /odom"):
         connect(server.address, timeout=SHORT).look()
@@ -180,11 +265,11 @@ def test_wheels_stuck(server, connect, action):
     eventually(lambda: server.commands[-1] == (0, 0))
     server.stuck = False
     assert_stopped_for_good(server, robot)
-    assert len(server.commands) < 60  # three seconds of them
+    assert np.any(server.commands, axis=1).sum() < 60  # three seconds of them
 
 
-def test_odometry_that_hangs_while_its_clock_crawls(serve, connect):
-    server = serve(fast=False)
+def test_odometry_that_hangs_while_its_clock_crawls(serve, connect, impatient):
+    server = serve(fast=False, deadband=(0, 0))
     robot = connect(server.address, timeout=SHORT, max_speed=0.02)
     hung = {}
 
@@ -196,7 +281,7 @@ def test_odometry_that_hangs_while_its_clock_crawls(serve, connect):
         return first
 
     server.when_moving = lambda: setattr(server, "tamper", crawl)
-    with pytest.raises(RobotError, match="does not follow"):
+    with pytest.raises(RobotError, match="odometry is late|NOT CONFIRMED"):
         robot.move(FORWARD)
     assert_stopped_for_good(server, robot)
 
@@ -211,14 +296,14 @@ def test_a_base_that_drives_the_wrong_way(server, connect):
     robot = connect(server.address)
     obey = server._obey
     server._obey = lambda speed, turn_rate: obey(-speed, turn_rate)
-    with pytest.raises(RobotError, match="does not follow"):
+    with pytest.raises(RobotError, match="reversed"):
         robot.move(FORWARD)
     assert_stopped_for_good(server, robot)
-    assert server.odometry[0] > -0.2
+    assert server.odometry[0] > -0.07
 
 
 @pytest.mark.parametrize(("x", "cause"), [(-5.0, "jumped"), (5.0, "jumped"), (None, "not valid")])
-def test_odometry_reset_or_nan_in_mid_step(server, connect, x, cause):
+def test_odometry_reset_or_nan_in_mid_step(server, connect, impatient, x, cause):
     robot = connect(server.address)
 
     def corrupt(topic, message):
@@ -232,7 +317,7 @@ def test_odometry_reset_or_nan_in_mid_step(server, connect, x, cause):
     assert_stopped_for_good(server, robot)
 
 
-def test_a_robot_that_something_else_drives_is_not_trusted(server, connect):
+def test_a_robot_that_something_else_drives_is_not_trusted(server, connect, impatient):
     robot = connect(server.address)
     obey = server._obey
     server._obey = lambda *_: obey(0.1, 0.0)
@@ -241,8 +326,8 @@ def test_a_robot_that_something_else_drives_is_not_trusted(server, connect):
     assert not robot.armed
 
 
-def test_an_unreadable_message_in_mid_step(serve, connect):
-    server = serve(fast=False)
+def test_an_unreadable_message_in_mid_step(serve, connect, impatient):
+    server = serve(fast=False, deadband=(0, 0))
     robot = connect(server.address, max_speed=0.02)
     server.when_moving = lambda: setattr(server, "tamper", lambda *_: {"header": None})
     with pytest.raises(RobotError, match="Cannot read a message"):
@@ -263,29 +348,10 @@ def test_a_bad_action_moves_nothing(server, connect, action):
 def test_interrupt_in_mid_step(serve, connect, cleanup):
     previous = signal.signal(signal.SIGINT, signal.default_int_handler)
     cleanup.callback(signal.signal, signal.SIGINT, previous)
-    server = serve(fast=False)
+    server = serve(fast=False, deadband=(0, 0))
     robot = connect(server.address, max_speed=0.02)
     server.when_moving = lambda: os.kill(os.getpid(), signal.SIGINT)
     with pytest.raises(KeyboardInterrupt):
         robot.move(FORWARD)
     assert_stopped_for_good(server, robot)
     assert server.odometry[0] < 0.25
-
-
-@pytest.mark.parametrize(("answer", "armed"), [("drive", True), ("", False), ("y", False)])
-def test_arming_takes_a_typed_word(server, monkeypatch, answer, armed):
-    monkeypatch.setattr("builtins.input", lambda _: answer)
-    assert confirm_drive(server.address, "my_policy") is armed
-
-
-def test_arming_fails_with_no_keyboard(server, monkeypatch):
-    with open(os.devnull) as nothing:
-        monkeypatch.setattr(sys, "stdin", nothing)
-        assert not confirm_drive(server.address, "my_policy")
-
-
-def test_arming_needs_an_address_and_a_named_policy(server):
-    with pytest.raises(ValueError, match="POLICY_FOLDER"):
-        confirm_drive(server.address, None)
-    with pytest.raises(ValueError, match="FUTREG_ROBOT"):
-        confirm_drive(None, "my_policy")

@@ -3,14 +3,15 @@
 import json
 import threading
 import time
-from collections import deque
 from pathlib import Path
 
 import numpy as np
 import pytest
+from websockets.sync.server import ServerConnection
 from websockets.sync.server import serve as serve_websocket
 
 from futreg_keras import poses
+from futreg_keras.body import Robot
 from futreg_keras.robot import rosbridge
 from futreg_keras.robot.ros_robot import RobotSettings, RosRobot
 from futreg_keras.robot.rosbridge import RobotError
@@ -33,19 +34,61 @@ def test_it_sees_and_moves_on_both_versions_of_ros(serve, connect, ros, stamped,
     np.testing.assert_allclose(view.frame[0, 0], (200, 100 * server.episode.pose[0], 20), atol=3)
 
 
-@pytest.mark.parametrize("late_ticks", [0, 4])
-def test_any_action_ends_where_it_says_within_the_speed_limits(server, connect, late_ticks):
-    recent = deque(maxlen=late_ticks + 1)
-    server.tamper = lambda topic, new: recent.append(new) or recent[0] if topic == "/odom" else new
-    server.odometry = np.array([4.0, -2.0, 3.1])  # turns cross yaw = pi
-    robot = connect(server.address)
+BASES = {
+    "usual": {},
+    "nimble": {"deadband": (0, 0), "inertia": 0, "command_delay": 0, "odometry_delay": 0},
+    "deadband": {"deadband": (0.1, 0.35)},
+    "heavy": {"acceleration": (0.25, 0.8), "inertia": 0.25},
+    "late": {"command_delay": 0.25, "odometry_delay": 0.25},
+}
+
+
+@pytest.mark.parametrize("base", [*BASES, "coasting", "weak", "strong"])
+def test_any_action_ends_where_it_says_within_the_speed_limits(serve, connect, base):
+    server = serve(command_timeout=0.5, **BASES.get(base, {}))
+    obey, gain = server._obey, {"weak": 0.8, "strong": 1.2}.get(base, 1)
+
+    def obey_badly(speed, turn_rate):
+        if base == "coasting":  # quick to start, and slow to stop
+            server.inertia = 0.05 if speed or turn_rate else 0.35
+        obey(gain * speed, gain * turn_rate)
+
+    server._obey = obey_badly
+    robot = connect(server.address, checked=True)
     pose = robot.look().pose
-    for action in np.random.default_rng(0).uniform([-0.1, -0.2, -0.7], [0.4, 0.2, 0.7], (8, 3)):
+    for action in np.random.default_rng(0).uniform([-0.1, -0.2, -0.7], [0.4, 0.2, 0.7], (5, 3)):
         robot.move(action)
         before, pose = pose, robot.look().pose
-        np.testing.assert_allclose(poses.relative(before, pose), poses.limit(action), atol=0.05)
+        error = poses.relative(before, pose) - Robot().limit(action)
+        assert (np.abs(error) < (0.02, 0.02, 0.035)).all()
         assert server.commands[-1] == (0, 0)
-    assert np.abs(server.commands).max(axis=0).tolist() == [0.15, 0.5]
+    assert (np.abs(server.commands).max(axis=0) <= (gain * 0.15, gain * 0.5)).all()
+
+
+def test_a_turn_may_cross_the_wrap_of_the_heading(server, connect):
+    server.odometry = np.array([4.0, -2.0, 3.1])
+    connect(server.address).move((0, 0, 0.3))
+    np.testing.assert_allclose(server.odometry, (4, -2, 3.4 - 2 * np.pi), atol=0.025)
+
+
+def test_a_step_is_cut_to_the_limits_of_the_robot_given(server, connect):
+    connect(server.address).move((0.3, 0, 1), Robot(max_step=0.1, max_turn=10))
+    np.testing.assert_allclose(server.odometry, (0.1, 0, np.radians(10)), atol=0.025)
+
+
+@pytest.mark.parametrize("ros", [1, 2])
+def test_stamped_commands_carry_the_odometrys_clock(serve, connect, ros):
+    server, ages = serve(ros=ros, stamped_commands=True), []
+
+    def note_age(request):
+        if request["op"] == "publish":
+            stamp = request["msg"]["header"]["stamp"]
+            assert stamp.keys() == server._header("")["stamp"].keys()
+            ages.append(server.time - np.dot([*stamp.values()], (1, 1e-9)))
+
+    server.before_request = note_age
+    connect(server.address, stamped_commands=True).move((0.1, 0, 0))
+    assert 0 <= np.median(ages) < 0.25
 
 
 def test_the_simulated_robot_keeps_real_time_by_default(serve, connect):
@@ -62,17 +105,41 @@ def test_a_raw_vga_frame_fits(serve, connect):
     assert connect(server.address, image_topic=RAW).look().frame.shape == (480, 640, 3)
 
 
+def test_frames_in_fragments_are_put_together(serve, connect):
+    server = serve(fragment_size=1000)
+    frame = connect(server.address, image_topic=RAW).look().frame
+    np.testing.assert_array_equal(frame, server.episode.observe())
+
+
+def test_fragments_that_never_make_a_whole_are_named(serve, monkeypatch):
+    monkeypatch.setattr(rosbridge, "DISCOVERY_SECONDS", 1.0)
+    server, send = serve(fragment_size=1000), ServerConnection.send
+    monkeypatch.setattr(ServerConnection, "send", lambda c, t: '"num": 1,' in t or send(c, t))
+    with pytest.raises(RobotError, match="come in fragments"):
+        RosRobot(server.address, RobotSettings(image_topic=RAW))
+
+
+def test_a_best_effort_camera_that_starts_late_is_read(server, connect, monkeypatch):
+    """Only a subscription that is made after the camera has started matches its QoS."""
+    monkeypatch.setattr(rosbridge, "DISCOVERY_SECONDS", 1.0)
+    asked = []
+    server.before_request = lambda r: r["topic"] == COMPRESSED and asked.append(r["op"])
+    server.tamper = lambda topic, message: (topic == "/odom" or len(asked) > 2) and message
+    assert connect(server.address, timeout=2.0).look().frame.any()
+    assert asked[:3] == ["subscribe", "unsubscribe", "subscribe"]
+
+
 @pytest.mark.parametrize(
     "mistake", [{"image_topic": "/typo"}, {"odometry_topic": RAW}], ids=["topic", "type"]
 )
 def test_a_wrong_topic_or_type_is_named(server, monkeypatch, mistake):
-    monkeypatch.setattr(rosbridge, "MIN_CONNECT_SECONDS", 2.0)
-    with pytest.raises(RobotError, match=f"Nothing came on {next(iter(mistake.values()))} "):
+    monkeypatch.setattr(rosbridge, "DISCOVERY_SECONDS", 1.0)
+    with pytest.raises(RobotError, match=f"Nothing came on {next(iter(mistake.values()))}. "):
         RosRobot(server.address, RobotSettings(**mistake))
 
 
 def test_frames_without_stamps_are_refused(server, monkeypatch):
-    monkeypatch.setattr(rosbridge, "MIN_CONNECT_SECONDS", 2.0)
+    monkeypatch.setattr(rosbridge, "DISCOVERY_SECONDS", 1.0)
     unstamped = {"header": {"stamp": {"sec": 0, "nanosec": 0}}}
     server.tamper = lambda topic, message: message | unstamped if topic == COMPRESSED else message
     with pytest.raises(RobotError, match=f"{COMPRESSED} have no header stamp"):
@@ -102,6 +169,10 @@ def test_it_reads_and_writes_what_the_real_bridge_did(cleanup, connect, topic, s
 
     def replay(client):
         requests.append(subscription := json.loads(client.recv()))
+        if subscription["topic"] not in replies:
+            for request in client:
+                requests.append(json.loads(request))
+            return
         reply, stamp = replies[subscription["topic"]], replies["/odom"]["msg"]["header"]["stamp"]
         while True:
             now = time.monotonic()
@@ -125,4 +196,6 @@ def test_it_reads_and_writes_what_the_real_bridge_did(cleanup, connect, topic, s
     assert {each["type"] for each in requests if "type" in each} <= types
     command = [each["msg"] for each in accepted if each["op"] == "publish"][2 if stamped else 0]
     command.get("twist", command)["linear"]["x"] = 0.0
-    assert next(each["msg"] for each in requests if each["op"] == "publish") == command
+    ours = next(each["msg"] for each in requests if each["op"] == "publish")
+    assert not stamped or ours["header"].pop("stamp").keys() == {"secs", "nsecs"}
+    assert ours == command

@@ -169,6 +169,8 @@ def test_the_notebook_drives_only_when_armed_and_confirmed(
     monkeypatch.setenv("FUTREG_ROBOT", server.address)
     monkeypatch.setenv("FUTREG_WORKSPACE", str(tmp_path))
     monkeypatch.setattr("builtins.input", lambda _: typed)
+    policy = fk.Policy(policy.network, TARGETS, robot="turtlebot3")
+    policy.record_check([])
     policy.save(tmp_path / "mine")
     names, contacted = {}, []
     exec(f"{settings}\n{imports}", names)

@@ -1,0 +1,93 @@
+"""A robot's camera: frames that are new by their stamps, and by what they show."""
+
+import base64
+import math
+import time
+from typing import NamedTuple
+
+import numpy as np
+from PIL import Image
+
+from futreg_keras.data import ros_images
+from futreg_keras.robot.base import Base, poses_differ
+from futreg_keras.robot.rosbridge import RobotError, Rosbridge
+from futreg_keras.robot.settings import RobotSettings
+
+CAMERA_RATE = 10  # at most, a second
+ROWS, COLUMNS, CELL = 15, 20, 4  # pictures are compared by cells, in which noise averages out
+PERCENTILE = 95  # of the cells: a clock printed on a frozen picture is no sign of life
+MIN_CHANGE, PLAIN_DETAIL = 5.0, 10.0  # grey levels
+NOISE_FACTOR, DETAIL_SHARE = 4.0, 0.2
+# How far the robot may go with no change in the picture. A plain wall looks alike from any angle.
+MAX_METRES, MAX_RADIANS, MAX_PLAIN_RADIANS = 0.25, math.radians(8), math.radians(140)
+
+
+class View(NamedTuple):
+    """An RGB frame, the pose it was taken from, and its time on the robot's clock."""
+
+    frame: np.ndarray
+    pose: np.ndarray
+    time: float
+
+
+class Camera:
+    def __init__(self, address: str, settings: RobotSettings):
+        self._compressed = settings.image_topic.endswith("/compressed")
+        kind = "sensor_msgs/CompressedImage" if self._compressed else "sensor_msgs/Image"
+        self.images = Rosbridge(address, settings.image_topic, kind, settings.timeout, CAMERA_RATE)
+        self._last_change: View | None = None
+
+    def look(self, base: Base) -> View:
+        base.rest()
+        # Only the stamp tells when a frame was taken: one that arrives now may be seconds old.
+        rested = max(base.time, self.images.newest().stamp)
+        deadline = time.monotonic() + 2 * self.images.timeout
+        while (image := self.images.newest()).stamp <= rested and time.monotonic() < deadline:
+            base.command(0.0, 0.0)
+            base.sense()
+        lead = image.stamp - base.odometry.newest().stamp
+        if image.stamp <= rested or lead > self.images.timeout:
+            raise self.out_of_step(lead, base)
+        view = View(self.decode(image.fields), base.pose, image.stamp)
+        if self._last_change is None or has_changed(self._last_change.frame, view.frame):
+            self._last_change = view
+        radians = MAX_RADIANS if _detail(view.frame) > PLAIN_DETAIL else MAX_PLAIN_RADIANS
+        if poses_differ(self._last_change.pose, view.pose, MAX_METRES, radians):
+            raise RobotError(
+                f"The picture on {self.images.topic} stays the same as the robot moves. The camera "
+                "is frozen, covered or facing a blank wall, or the wheels are slipping."
+            )
+        return view
+
+    def out_of_step(self, lead: float, base: Base) -> RobotError:
+        return RobotError(
+            f"The stamps on {self.images.topic} are {abs(lead):.1f} s "
+            f"{'ahead of' if lead > 0 else 'behind'} those on {base.odometry.topic}. "
+            f"The {'odometry is' if lead > 0 else 'frames are'} late, or their clocks differ."
+        )
+
+    def decode(self, image: dict) -> np.ndarray:
+        data = base64.b64decode(image["data"])
+        if self._compressed:
+            return ros_images.decode_compressed(data, image["format"])
+        layout = (image[key] for key in ("height", "width", "encoding", "step", "is_bigendian"))
+        return ros_images.decode_raw(data, *layout)
+
+
+def has_changed(before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether two frames differ by more than noise and compression explain."""
+    difference = _cells(after) - _cells(before)
+    change = np.percentile(np.abs(difference.mean((1, 3))), PERCENTILE)
+    noise = np.median(difference.std((1, 3))) / CELL
+    return change > max(MIN_CHANGE, NOISE_FACTOR * noise, DETAIL_SHARE * _detail(before))
+
+
+def _detail(frame: np.ndarray) -> float:
+    """The change that a turn by one cell would bring."""
+    return float(np.percentile(np.abs(np.diff(_cells(frame).mean((1, 3)))), PERCENTILE))
+
+
+def _cells(frame: np.ndarray) -> np.ndarray:
+    size = COLUMNS * CELL, ROWS * CELL
+    grey = Image.fromarray(frame).convert("F").resize(size, Image.Resampling.BOX)
+    return np.asarray(grey).reshape(ROWS, CELL, COLUMNS, CELL)
