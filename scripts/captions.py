@@ -54,9 +54,9 @@ CAPTIONS = {
         "frames are the models' own, for a turn to the left."
     ),
     "figure2_trajectory": (
-        "Future scene regression with a convolutional action drives to a cone in the simulated "
-        "office. Left: its longest successful trial of that target, from above. Right: the frames "
-        "at the lettered places."
+        "Future scene regression with a convolutional action reaches a target in the simulated "
+        "office, in the longest of its successful trials of that target. Left: the path from "
+        "above. Right: the frames at the lettered places."
     ),
     "imagined_futures": (
         "A held-out simulated frame, and what each model imagines after each action. The true "

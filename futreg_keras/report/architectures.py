@@ -25,14 +25,14 @@ _SEE, _VALUE = [(_NOW, "", ""), ("CNN", "64", _TARGET)], [("Value", "", _TARGET)
 _MODELS = {
     "autoencoder": ([*_ENCODE, _DECODE[0], (r"$\hat{I}_t$", "", "")], ""),
     "linear_regressor": (_ENCODE + _LINEAR + _DECODE, "64"),
-    "conv_regressor": (_ENCODE + _CONV + _DECODE, "{n}×{n}×16"),
-    "state_regressor": ([*_ENCODE, *_CONV, (r"$\hat{s}_{t+1}$", "", "")], "{n}×{n}×16"),
+    "conv_regressor": (_ENCODE + _CONV + _DECODE, "{n}×{n}×{n}"),
+    "state_regressor": ([*_ENCODE, *_CONV, (r"$\hat{s}_{t+1}$", "", "")], "{n}×{n}×{n}"),
     "cloning": ([*_SEE, ("Dense", "3", ""), ("$a_t$", "", "")], ""),
     "cloning_labels": ([*_SEE, ("Dense", "18", ""), ("scores", "", "")], ""),
     "q": ([*_SEE, ("Dense", "", _ACTION), ("$Q$", "", "")], "32"),
     "scene_linear": (_ENCODE + _LINEAR + _DECODE + _VALUE, "64"),
-    "scene_conv": (_ENCODE + _CONV + _DECODE + _VALUE, "{n}×{n}×16"),
-    "state_conv": (_ENCODE + _CONV + _VALUE, "{n}×{n}×16"),
+    "scene_conv": (_ENCODE + _CONV + _DECODE + _VALUE, "{n}×{n}×{n}"),
+    "state_conv": (_ENCODE + _CONV + _VALUE, "{n}×{n}×{n}"),
 }
 
 

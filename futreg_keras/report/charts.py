@@ -62,7 +62,8 @@ def success_rates(
     trials: pd.DataFrame, protocols: Sequence[str] = ("paper",), width: float | None = None
 ) -> Figure:
     """Mean simulated success with 95% intervals, by protocol, model, robot and world."""
-    trials = complete(trials[trials.protocol.isin(protocols)])
+    if (trials := complete(trials[trials.protocol.isin(protocols)])).empty:
+        raise ValueError(f"There are no trials of the protocols {protocols}.")
     keys = differing(trials)
     groups = [
         group

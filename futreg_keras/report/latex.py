@@ -31,7 +31,7 @@ def escape(text: object) -> str:
 
 def _column(table: pd.DataFrame, name: str) -> tuple[str, list[str]]:
     """A column's alignment, and its heading and cells."""
-    cells, lines = table[name].map(str), re.split(r" (?=\()|(?<=,) ", str(name))
+    cells, lines = table[name].map(str).astype(str), re.split(r" (?=\()|(?<=,) ", str(name))
     heading = r"\shortstack{\strut " + r"\\\strut\scriptsize ".join(map(escape, lines)) + "}"
     number, rest = (part for _, part in cells.str.extract(_NUMBER).items())
     if name == table.columns[0] or number.isna().any():

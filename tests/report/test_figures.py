@@ -69,7 +69,7 @@ def test_value_plots_share_their_axes():
 
 
 def test_an_architecture_alone_follows_the_frame_size():
-    assert {"24×24×32", "24×24×16"} <= words(architectures.architecture("scene_conv", size=96))
+    assert {"24×24×32", "24×24×24"} <= words(architectures.architecture("scene_conv", size=96))
     with pytest.raises(ValueError, match="autoencoder"):
         architectures.architecture("mine")
 

@@ -99,3 +99,8 @@ def test_text_stays_text_in_latex(tmp_path):
     command = ["pdflatex", "-halt-on-error", source + r"\input{awkward}\end{document}"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True)
     assert result.returncode == 0, result.stdout.decode()
+
+
+def test_a_table_with_no_rows_is_saved(trials_from, tmp_path):
+    tables.save_table(tables.table2(trials_from({"q": ["1"]}, protocol="open")), tmp_path, "t")
+    assert (tmp_path / "t.csv").read_text() == "Model\n"
