@@ -1,5 +1,6 @@
 """A robot's base: its odometry, its velocity commands, and a stop that is confirmed."""
 
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -15,6 +16,7 @@ ODOMETRY_RATE = 50  # at most, a second
 STILL_METRES, STILL_RADIANS, STILL_SPEED = 0.0025, 0.005, 0.05
 JUMP_METRES, JUMP_RADIANS = 0.1, 0.2
 STILL_SECONDS = 0.2
+FIRST_STOPS, FIRST_ECHO_SECONDS = 3, 1.0
 RESPONSE_SECONDS = 2.0  # after which a command is taken to have had no effect
 REST_SECONDS, CONFIRM_SECONDS, RETRY_SECONDS = 4.0, 5.0, 0.05
 
@@ -41,6 +43,10 @@ class Base:
         kind = "geometry_msgs/Twist" + ("Stamped" if self.settings.stamped_commands else "")
         self._commands = Rosbridge(self.odometry.address, topic, kind, timeout)
         self._commands.send("advertise", type=kind, queue_size=1)
+        for _ in range(FIRST_STOPS):  # slowly, or a slow bridge would begin with a backlog
+            self.command(0.0, 0.0)
+            if self._commands.wait(0.0, FIRST_ECHO_SECONDS):
+                return
 
     def release(self) -> None:
         """Repeat a stop until the robot rests. Only then hang up: the bridge drops what waits."""
@@ -55,9 +61,9 @@ class Base:
                 except RobotError as error:
                     if link.failure or time.monotonic() > deadline:
                         self._commands = None
-                        raise RobotError(
-                            f"STOP NOT CONFIRMED: the robot may still be moving. {error}"
-                        ) from error
+                        alarm = f"STOP NOT CONFIRMED: the robot may still be moving. {error}"
+                        logging.getLogger(__name__).critical(alarm)  # an interrupt may hide errors
+                        raise RobotError(alarm) from error
                     time.sleep(RETRY_SECONDS)
 
     def command(self, speed: float, turn_rate: float) -> None:

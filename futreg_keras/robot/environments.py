@@ -16,7 +16,7 @@ from futreg_keras.policy import Policy
 from futreg_keras.robot.arming import check_camera, check_policy
 from futreg_keras.robot.ros_robot import RosRobot, View
 from futreg_keras.robot.settings import SIMULATED
-from futreg_keras.robot.specs import ACTION_SPEC, observation, observation_spec
+from futreg_keras.robot.specs import action_spec, observation, observation_spec
 
 
 class RosEnvironment(py_environment.PyEnvironment):
@@ -50,7 +50,7 @@ class RosEnvironment(py_environment.PyEnvironment):
         return observation_spec(self._policy)
 
     def action_spec(self) -> object:
-        return ACTION_SPEC
+        return action_spec(self._policy.robot)
 
     def close(self) -> None:
         try:

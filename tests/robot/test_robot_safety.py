@@ -119,13 +119,13 @@ def test_a_stop_outlasts_a_dropout(server, bridge_to, connect):
         assert server.commands[-1] == (0, 0) and server.velocity[0] < 0.01
 
 
-def test_a_stop_that_cannot_get_through_is_reported(server, bridge_to, connect, impatient):
+def test_a_stop_that_cannot_get_through_is_reported(server, bridge_to, connect, impatient, caplog):
     bridge, address = bridge_to(server)
     robot = connect(address, timeout=SHORT)
     server.when_moving = lambda: bridge.send_signal(signal.SIGSTOP)
     with pytest.raises(RobotError, match="STOP NOT CONFIRMED"):
         robot.move(FORWARD)
-    assert not robot.armed and server.velocity.any()
+    assert not robot.armed and server.velocity.any() and "NOT CONFIRMED" in caplog.text
 
 
 def test_a_stop_that_is_lost_is_sent_again(server, connect):
@@ -154,6 +154,13 @@ def test_the_simulated_bridge_drops_what_waits_at_a_hang_up(server):
     hung_up.set()
     time.sleep(0.2)
     assert server.commands == []
+
+
+def test_a_bridge_that_is_always_slow_adds_no_distance(serve, connect):
+    server = serve(fast=False, command_timeout=0.5)
+    server.before_request = lambda request: time.sleep(0.15)
+    connect(server.address).move((0.15, 0, 0))
+    assert server.odometry[0] == pytest.approx(0.15, abs=0.05)
 
 
 def test_a_stalled_bridge_gets_no_backlog(serve, connect):
