@@ -57,7 +57,6 @@ def chosen_actions(policy: Any, examples: Examples, targets: Sequence[str]) -> n
 def action_errors(study: Study, policies: Mapping[str, Any]) -> pd.DataFrame:
     """Mean centimetres and degrees from the held-out actions, beside always the median one.
 
-    "agreement" is the correlation of a policy's turns with the expert's.
     A policy gets central squares, or whole frames if its `whole_frame` is true.
     """
     train, held_out = study.examples(study.train), study.examples(study.held_out)
@@ -69,12 +68,8 @@ def action_errors(study: Study, policies: Mapping[str, Any]) -> pd.DataFrame:
         examples = study.examples(study.whole.split()[1]) if whole else held_out
         chosen[name] = chosen_actions(policy, examples, study.targets)
     chosen["constant"] = np.median(train.actions[train.whole], axis=0)
-    expert, rows = held_out.actions[held_out.whole], []
+    rows = []
     for name, actions in chosen.items():
-        dx, dy, turn = (actions - expert).T
-        turns = np.broadcast_to(actions, expert.shape)[:, 2]
-        varies = np.ptp(turns) > 0 and np.ptp(expert[:, 2]) > 0
-        agreement = np.corrcoef(turns, expert[:, 2])[0, 1] if varies else 0.0
-        errors = 100 * np.hypot(dx, dy).mean(), np.degrees(abs(wrap(turn))).mean()
-        rows.append((name, *errors, agreement))
-    return pd.DataFrame(rows, columns=["model", "cm", "degrees", "agreement"])
+        dx, dy, turn = (actions - held_out.actions[held_out.whole]).T
+        rows.append((name, 100 * np.hypot(dx, dy).mean(), np.degrees(abs(wrap(turn))).mean()))
+    return pd.DataFrame(rows, columns=["model", "cm", "degrees"])

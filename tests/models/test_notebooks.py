@@ -52,10 +52,9 @@ def test_the_notebooks_train_what_the_library_does_and_an_edit_reaches_the_table
 
     before = study.policy("scene_conv").network.count_params()
     run(3, ("conv(48)", "conv(24)"), until='study.save("conv_regressor"')
-    shown = run(5)["errors"].model.tolist()
-    assert "scene_conv" not in shown and "scene_linear" in shown
+    assert "scene_conv" not in study.policy_names() and "scene_linear" in study.policy_names()
     assert "Leaving out scene_conv" in capsys.readouterr().out
-    run(4, until="train_scene_policy(study, start")
+    study.forget("scene_conv")  # The library then trains its value on the edited regressor.
     run(10, until='study.save("columns"')
     assert run(5)["policies"]["scene_conv"].network.count_params() < before
     assert "columns" in pd.read_csv(study.results / "table1.csv").Model.tolist()
