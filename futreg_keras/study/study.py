@@ -73,7 +73,7 @@ class Study:
             raise ValueError("`world` is for simulated data. Give either `data` or `world`.")
         self.profile = PROFILES[profile] if isinstance(profile, str) else profile
         self.seed, self.frame_size, self.use_saved = seed, frame_size, use_saved
-        self.simulated, self.world = not data, None
+        self.simulated, self.world, self._code = not data, None, ""
         self._data = Path(data).expanduser().resolve() if data else None
         self._topics = {"image_topic": image_topic, "pose_topic": pose_topic}
         self._robot = None if robot is None else as_robot(robot)
@@ -201,9 +201,9 @@ class Study:
 
     def policy(self, name: str) -> Any:
         """`load`, for something that drives."""
-        if not saved.describe(self._file(name))["acts"]:
+        if not saved.describe(file := self._file(name))["acts"]:
             raise ValueError(f"{name!r} is not a policy: it has no `reset` and `act`.")
-        return self.load(name)
+        return saved.read(file, self.folder, name)
 
     def policy_names(self) -> list[str]:
         """The paper's policies and all saved ones, but for the stale, which it reports."""
@@ -284,21 +284,29 @@ class Study:
         if name not in RECIPES:
             known = sorted({*RECIPES, *self.saved})
             raise ValueError(f"`name` must be one of {known}. Received: {name!r}")
-        recipe = RECIPES[name]
-        inputs = [self.library_key(one) or checksum(self._file(one)) for one in recipe.inputs]
-        settings = asdict(self.profile) | dict.fromkeys(["name", "trials", *_AMOUNTS])
-        devices = [device.name for device in tf.config.list_logical_devices()]
-        key = (
-            (name, inputs, self._data_versions(recipe.demonstrations)),
-            (settings, self.seed, self.frame_size, self.robot, devices),
-            (library, library.CODE, sys.modules[__name__], type(self)),
-            (keras.__version__, tf.__version__, np.__version__, keras.config.dtype_policy().name),
-        )
+        recipe, outer = RECIPES[name], self._code
 
         def train(folder: Path) -> None:
             self._write(folder / "model.zip", name, *recipe.train(self))
 
-        return cached("model", key, train) / "model.zip"
+        # Once for a model and all its inputs: with a user's patch, each digest is a new one.
+        self._code = outer or digest(library, library.CODE, sys.modules[__name__], type(self))
+        try:
+            files = {one: self._file(one) for one in recipe.inputs}
+            inputs = [
+                checksum(file) if one in self.saved else file.parent.name
+                for one, file in files.items()
+            ]
+            settings = asdict(self.profile) | dict.fromkeys(["name", "trials", *_AMOUNTS])
+            devices = [device.name for device in tf.config.list_logical_devices()]
+            key = (
+                (name, inputs, self._data_versions(recipe.demonstrations), self._code),
+                (settings, self.seed, self.frame_size, self.robot, devices),
+                (keras.__version__, tf.__version__, keras.config.dtype_policy().name),
+            )
+            return cached("model", key, train) / "model.zip"
+        finally:
+            self._code = outer
 
 
 def _set_validation_aside(runs: Dataset) -> tuple[Dataset, Dataset]:

@@ -166,6 +166,15 @@ def test_the_library_reuses_only_what_the_same_code_settings_and_data_made(
     assert digest(study.load("autoencoder").get_weights()) == first
 
 
+def test_a_patched_library_trains_each_model_once_and_at_every_call(study, workspace, monkeypatch):
+    original = regressors.conv_dynamics
+    monkeypatch.setattr(regressors, "conv_dynamics", lambda *arguments: original(*arguments))
+    study.load("conv_regressor")
+    assert len(entries(workspace)) == 2
+    study.load("autoencoder")
+    assert len(entries(workspace)) == 3
+
+
 def test_a_users_build_is_trained_every_time(study):
     def build(gain):
         state, action = keras.Input((16, 16, 32)), keras.Input((3,))
