@@ -3,9 +3,23 @@
 import argparse
 import os
 import sys
+from typing import Any
 
-from futreg_keras import __version__
+from futreg_keras import __version__, runtime
 from futreg_keras.study.reproduce import PROFILES, NotebookFailed, reproduce
+
+
+def _run(command: str, **arguments: Any) -> int:
+    if command == "reproduce":
+        reproduce(**arguments)
+        return 0
+    runtime.load_tensorflow()
+    from futreg_keras.study.navigator import commands
+
+    if command == "check":
+        return 0 if commands.check_folder(**arguments) else 1
+    commands.train_folder(**arguments)  # A policy was made, whatever the check says of it.
+    return 0
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -32,16 +46,28 @@ def main(argv: list[str] | None = None) -> int:
     command.add_argument(
         "--out", metavar="DIR", help="where results go (default: $FUTREG_WORKSPACE, or data/)"
     )
-    arguments = parser.parse_args(argv)
+    summary = "train a policy on your recordings, and check it"
+    train = commands.add_parser("train", help=summary, description=summary)
+    train.add_argument("data", metavar="DATA", help="the data set's folder")
+    train.add_argument("--out", metavar="POLICY", required=True, help="a new folder for the policy")
+    train.add_argument("--trunk", help="a ResNet-18: its name on huggingface.co, or its folder")
+    train.add_argument("--seed", type=int, default=0, help="for training (default: 0)")
+    summary = "say whether a policy is fit to drive: exit status 0 if so, and 1 if not"
+    check = commands.add_parser("check", help=summary, description=summary)
+    check.add_argument("folder", metavar="POLICY", help="the policy's folder")
+    check.add_argument("data", metavar="DATA", help="the data set whose held-out runs judge it")
+    for command in train, check:
+        for kind in "image", "pose":
+            default = os.environ.get(f"FUTREG_{kind.upper()}_TOPIC") or None
+            command.add_argument(f"--{kind}-topic", default=default, help="for bags with several")
     try:
-        reproduce(arguments.profile, arguments.data, arguments.out)
-    except (ValueError, OSError, NotebookFailed) as error:
+        return _run(**vars(parser.parse_args(argv)))
+    except (ValueError, OSError, FloatingPointError, NotebookFailed) as error:
         print(f"futreg: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("futreg: interrupted. Run the same command to resume.", file=sys.stderr)
         return 130
-    return 0
 
 
 if __name__ == "__main__":

@@ -7,9 +7,6 @@ robot's frame: x forward, y left (ROS REP 103). Every function broadcasts over l
 import numpy as np
 from numpy.typing import ArrayLike
 
-MAX_DISTANCE = 0.3
-MAX_TURN = float(np.radians(30))
-
 
 def wrap(angle: ArrayLike) -> np.ndarray:
     """The same angle in [-pi, pi)."""
@@ -36,13 +33,6 @@ def arc(length: ArrayLike, turn: ArrayLike) -> np.ndarray:
     """The action that ends `length` metres away, having turned steadily through `turn`."""
     length, turn = np.broadcast_arrays(np.asarray(length, float), np.asarray(turn, float))
     return np.stack([length * np.cos(turn / 2), length * np.sin(turn / 2), turn], -1)
-
-
-def limit(action: ArrayLike) -> np.ndarray:
-    """`action`, shortened to at most `MAX_DISTANCE` and `MAX_TURN`."""
-    dx, dy, turn = np.moveaxis(np.asarray(action, float), -1, 0)
-    scale = MAX_DISTANCE / np.maximum(np.hypot(dx, dy), MAX_DISTANCE)
-    return np.stack([dx * scale, dy * scale, np.clip(turn, -MAX_TURN, MAX_TURN)], -1)
 
 
 def turn_drive_turn(action: ArrayLike) -> tuple[float, float, float]:

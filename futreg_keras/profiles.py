@@ -4,6 +4,25 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
+class Amounts:
+    """For `geometric` and its rivals: how many views each head learns from, and for how long.
+
+    `doubt` is the weight against floor of what was seen and not driven over, and `repaint` the
+    share of views that get other colours, for rooms that were not recorded.
+    """
+
+    floor_views: int = 3000
+    floor_updates: int = 1000
+    doubt: float = 0.05
+    views_per_target: int = 420
+    other_views: int = 1000
+    finder_updates: int = 1200
+    driver_views: int = 4000
+    driver_updates: int = 2000
+    repaint: float = 0.0
+
+
+@dataclass(frozen=True)
 class Profile:
     """Amounts of simulated data, gradient updates for each stage, and trials for each target."""
 
@@ -19,6 +38,7 @@ class Profile:
     joint_updates: int
     validation_batches: int
     trials: int
+    navigator: Amounts = Amounts()  # never less than `futreg train` uses
 
 
 QUICK = Profile(
@@ -49,6 +69,16 @@ PAPER = Profile(
     joint_updates=3_000,
     validation_batches=12,
     trials=50,
+    navigator=Amounts(
+        floor_views=4000,
+        floor_updates=1600,
+        views_per_target=1200,
+        other_views=2000,
+        finder_updates=4000,
+        driver_views=8000,
+        driver_updates=4000,
+        repaint=0.6,
+    ),
 )
 
 PROFILES = {profile.name: profile for profile in (QUICK, PAPER)}

@@ -29,9 +29,23 @@ CAPTIONS = {
     ),
     "table_protocols": f"Simulated success in percent on each protocol, with {_INTERVALS}",
     "table_summary": "Mean simulated success in percent on each protocol.",
+    "table_navigation": f"Simulated success in percent in the office, with {_INTERVALS}",
+    "table_navigation_summary": (
+        "The geometric policy on two simulated robots: the percentage of each protocol's trials "
+        "that ended well, and of all trials that ended in a collision or a false arrival."
+    ),
+    "table_navigation_collisions": f"How simulated trials ended, in percent, with {_INTERVALS}",
+    "table_cameras": (
+        "How the shipped policy's simulated trials in clutter ended, in percent, with a camera "
+        f"other than the one that it was trained for, with {_INTERVALS}"
+    ),
     "table_ablations": (
-        "Simulated success in percent of the geometric policy, whole and with each ingredient "
-        f"removed, with {_INTERVALS}"
+        "How simulated trials with a blocked way ended, in percent, for the geometric policy whole "
+        f"and without each of four rules, with {_INTERVALS}"
+    ),
+    "table_checks": (
+        "The check's verdict on each geometric policy, and how its simulated trials in the open "
+        f"then ended, in percent, with {_INTERVALS}"
     ),
     "table_outcomes": f"How simulated trials ended, in percent, with {_INTERVALS}",
     "table_prediction": f"Predicting a held-out simulated frame a step ahead. {_SCORES} {_SPREADS}",
@@ -69,8 +83,8 @@ CAPTIONS = {
         "may differ from its next turn, the dotted line."
     ),
     "failures": (
-        "Failed simulated trials of the geometric policy: the path from above, and the first and "
-        "the last frame. The dart points where the robot faced at the start."
+        "Failed simulated trials of future scene regression: the path from above, and the first "
+        "and the last frame. The dart points where the robot faced at the start."
     ),
     "learning_curves": (
         "Each model's own loss during training on simulated data, with the first seed. Models "
@@ -78,12 +92,6 @@ CAPTIONS = {
     ),
     "success": f"Simulated success in the paper's task. {_DOTS} {_TICKS}",
     "protocols": f"Simulated success on each protocol. {_DOTS} {_TICKS}",
-    "ablations": (
-        f"Simulated success of the geometric policy, whole and without each ingredient. {_DOTS}"
-    ),
-    "demonstrations": (
-        f"Simulated success of the geometric policy against the number of demonstrations. {_DOTS}"
-    ),
 }
 
 _GALLERY = r"""% Every table and figure, in a two-column 10 pt template: pdflatex gallery
@@ -106,25 +114,13 @@ def notes(trials: pd.DataFrame) -> dict[str, str]:
     """What the records add to some captions."""
     rooms = trials[trials.protocol == "new_room"].groupby(["model", "seed"]).room
     shared = rooms.nunique()[rooms.nunique() < rooms.size()].groupby("model").max()
-    added = defaultdict(str)
-    for name, prefix in ("ablations", "ablation_"), ("demonstrations", "demonstrations_"):
-        seeds = trials.seed[trials.model.str.startswith(prefix)].nunique()
-        added[name] = " There is one training seed." * (seeds == 1)
-    for count, own in shared.groupby(shared):
-        ablated = own.index.str.startswith("ablation_")
-        if ablated.any():
-            added["ablations"] += f" The trials in new rooms share {count} rooms."
-        if not ablated.all():
-            added["protocols"] += (
-                f" The trials in new rooms of the paper's models share {count} rooms."
-            )
-    same = {
-        "table_ablations": "ablations",
-        "table_protocols": "protocols",
-        "table_summary": "protocols",
-    }
-    added.update({name: added[figure] for name, figure in same.items()})
-    return added
+    rooms_note = "".join(
+        f" The trials in new rooms of the paper's models share {count} rooms."
+        for count in shared.unique()
+    )
+    return defaultdict(
+        str, dict.fromkeys(["protocols", "table_protocols", "table_summary"], rooms_note)
+    )
 
 
 def _caption(name: str, more: str) -> str:

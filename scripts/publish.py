@@ -6,7 +6,6 @@ import io
 import json
 import platform
 import subprocess
-import tempfile
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -77,6 +76,7 @@ def record(study: "Study", folder: Path) -> None:
     """
     from futreg_keras.study import evaluation, experiments
     from futreg_keras.study.library import RECIPES
+    from futreg_keras.study.navigator.training import KINDS
 
     first = study.seed == SEEDS[0]
     policies = {name: study.policy(name) for name in study.policy_names()}
@@ -91,7 +91,9 @@ def record(study: "Study", folder: Path) -> None:
 
     records = {"prediction_scores": scores, "action_errors": errors, "trials": trials}
     if first:
-        curves = pd.concat(study.curves(*RECIPES), names=["model"]).reset_index(0)
+        curves = pd.concat(
+            study.curves(*(name for name in RECIPES if name not in KINDS)), names=["model"]
+        ).reset_index(0)
         records["curves"] = curves.drop(columns="seconds")
         _keep_samples(study, trials, folder)
     else:
@@ -112,16 +114,9 @@ def main() -> None:
     parser.add_argument("--seeds", type=int, nargs="+", default=SEEDS, help="training seeds")
     options = parser.parse_args()
     for seed in options.seeds:
-        from futreg_keras.policy import SHIPPED
         from futreg_keras.study.study import Study
 
-        study = Study("paper", seed=seed, use_saved=False)
-        record(study, runtime.published())
-        if seed == SEEDS[0]:  # The first seed's weights ship, not the best one's.
-            with tempfile.TemporaryDirectory() as scratch:
-                study.policy("geometric").save(scratch)
-                for file in Path(scratch).iterdir():
-                    write_file(SHIPPED / file.name, file.read_bytes())
+        record(Study("paper", seed=seed, use_saved=False), runtime.published())
 
 
 if __name__ == "__main__":

@@ -17,10 +17,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from futreg_keras import runtime
+from futreg_keras.body import PRESETS
 from futreg_keras.data.files import write_file
 from futreg_keras.report import architectures, charts, pictures, tables
-from futreg_keras.report.names import PROTOCOLS, in_order, label
-from futreg_keras.report.statistics import complete
+from futreg_keras.report.names import label
+from futreg_keras.report.statistics import complete, interval
 from futreg_keras.report.style import COLUMN, save_figure
 from scripts import captions
 
@@ -42,13 +43,20 @@ COMPARISONS = {
         ("scene_conv", "scene_conv_wrong_name", "paper"),
     ],
     "table_navigation_comparisons": [
-        ("geometric", "scene_conv", "paper"),
-        *(("geometric", "q_plus", protocol) for protocol in PROTOCOLS),
-        *(("geometric", "cloning_plus", protocol) for protocol in ("paper", "clutter")),
-        ("ablation_full", "ablation_one_step", "clutter"),
-        ("ablation_full", "ablation_no_planning", "clutter"),
-        *(("ablation_full", "ablation_no_dreams", protocol) for protocol in ("paper", "new_room")),
+        (*pair, protocol)
+        for pair in (
+            ("geometric", "q_plus"),
+            ("geometric", "cloning_plus"),
+            ("scene_conv_guarded", "scene_conv"),
+        )
+        for protocol in ("paper", "clutter")
     ],
+}
+CASES = {
+    "geometric": "The usual data set",
+    "demonstrations_2": "Two demonstrations",
+    "demonstrations_1": "One demonstration",
+    "wrong_height": "Camera twice as high",
 }
 CURVES = (
     *("autoencoder", "linear_regressor", "conv_regressor", "state_regressor", "cloning"),
@@ -60,42 +68,91 @@ def _read(records: Path, name: str) -> pd.DataFrame:
     return pd.read_csv(records / f"{name}.csv", low_memory=False)
 
 
-def _trials(records: Path) -> pd.DataFrame:
+def _trials(*files: Path) -> pd.DataFrame:
     """A world goes by its folder's name, without the hash of its files."""
-    trials = complete(_read(records, "trials"))
+    trials = pd.concat((complete(pd.read_csv(file)) for file in files), ignore_index=True)
     names = trials.world.str.replace(r"-[0-9a-f]{10}$", "", regex=True)
     if names.nunique() < trials.world.nunique():
         raise ValueError(f"The records mix versions of a world: {sorted(set(trials.world))}")
     return trials.assign(world=names)
 
 
+def _compared(trials: pd.DataFrame, name: str) -> pd.DataFrame:
+    recorded = set(zip(trials.model, trials.protocol, strict=True))
+    asked = [(a, b, key) for a, b, key in COMPARISONS[name] if {(a, key), (b, key)} <= recorded]
+    return tables.paired(trials, asked)
+
+
+def _means(trials: pd.DataFrame) -> pd.DataFrame:
+    """One number a cell."""
+    table = tables.protocol_table(trials).drop(columns="Seeds, trials")
+    return table.replace(r" \(\d+–\d+\)$", "", regex=True)
+
+
+def _checks(trials: pd.DataFrame) -> pd.DataFrame:
+    """The verdict of each policy's check, beside how it then drove."""
+    trials = trials[trials.check_problems.notna() & (trials.protocol == "open")]
+    rows = [
+        {"Case": CASES[model], "Robot": robot, "World": world}
+        | {"Check": "failed" if own.check_problems.any() else "passed"}
+        | {"Ended well": "{:.1f} ({:.0f}–{:.0f})".format(*interval(own))}
+        | {"Collided": f"{100 * own.collided.mean():.1f}"}
+        for model in CASES
+        for (robot, world), own in trials[trials.model == model].groupby(["robot", "world"])
+    ]
+    return pd.DataFrame(rows).set_index("Case")
+
+
+def navigation_tables(trials: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """The tables of docs/navigation.md."""
+    ideal, geometric = trials[trials.robot == "ideal"], trials[trials.model == "geometric"]
+    stopping = geometric[geometric.protocol.isin(OWN_STOP)].sort_values(
+        ["robot", "world"], kind="stable"
+    )
+    summary = _means(stopping).reset_index(drop=True).set_index("Robot")
+    for outcome in "collided", "false arrival":
+        shares = (stopping.outcome == outcome).groupby([stopping.robot, stopping.world]).mean()
+        summary[outcome.capitalize()] = [f"{100 * share:.1f}" for share in shares]
+    made = {
+        "table_navigation_summary": summary,
+        "table_navigation": tables.protocol_table(ideal),
+        "table_navigation_collisions": tables.outcome_table(
+            ideal[ideal.protocol.isin(CHARTED[::2])]
+        ),
+        "table_navigation_comparisons": _compared(ideal, "table_navigation_comparisons"),
+        "table_cameras": tables.outcome_table(geometric[~geometric.robot.isin(PRESETS)]),
+        "table_ablations": tables.outcome_table(trials[trials.model.str.startswith("ablation_")]),
+        "table_checks": _checks(trials),
+    }
+    for world, own in stopping.groupby("world"):  # All at once overfill a page.
+        made[f"table_outcomes_{world}"] = tables.outcome_table(own).set_index("Robot")
+        made[f"table_outcomes_{world}"].attrs = {"setting": f" World: {world}."}
+    for name in "table_cameras", "table_ablations":
+        made[name] = made[name].drop(columns="Protocol")
+    made["table_cameras"] = made["table_cameras"].set_index("Robot")
+    return made
+
+
 def all_tables(records: Path) -> dict[str, pd.DataFrame]:
     """Each table for which there are records."""
-    trials = _trials(records)
-    stopping = trials.protocol.isin(OWN_STOP)
+    trials = _trials(records / "trials.csv")
+    navigation = _trials(*sorted(records.glob("navigation/*.csv")))
+    shipped = navigation.query("model == 'geometric' and robot == 'ideal' and protocol in @CHARTED")
     real = _read(records, "freiburg_prediction_scores")
     real_errors = _read(records, "freiburg_action_errors")
     made = {
         "table1": tables.table1(_read(records, "action_errors")),
         "table2": tables.table2(trials),
         "table2_two_targets": tables.table2_two_targets(trials.query("world == 'office'")),
-        "table_protocols": tables.protocol_table(trials[~stopping]),
-        "table_ablations": tables.protocol_table(trials, ablations=True),
+        "table_protocols": tables.protocol_table(trials),
         "table_prediction": tables.prediction_table(_read(records, "prediction_scores")),
         "table_freiburg_prediction": tables.prediction_table(real[real.places == "all"]),
         "table_freiburg_new_places": tables.prediction_table(real[real.places == "new"]),
         "table_freiburg_actions": tables.table1(real_errors, "real").iloc[:, :2],
+        "table_comparisons": _compared(trials, "table_comparisons"),
+        "table_summary": _means(pd.concat([trials, shipped])),
     }
-    models = ~trials.model.str.startswith(("ablation_", "demonstrations_"))
-    for world, own in trials[stopping & models].groupby("world"):  # All at once overfill a page.
-        made[f"table_outcomes_{world}"] = table = tables.outcome_table(own)
-        table.attrs["setting"] = f" World: {world}. Robots: {', '.join(own.robot.unique())}."
-    recorded = set(zip(trials.model, trials.protocol, strict=True))
-    for name, questions in COMPARISONS.items():
-        asked = [(a, b, key) for a, b, key in questions if {(a, key), (b, key)} <= recorded]
-        made[name] = tables.paired(trials, asked)
-    summary = tables.protocol_table(trials).drop(columns="Seeds, trials")
-    made["table_summary"] = summary.replace(r" \(\d+–\d+\)$", "", regex=True)  # One number a cell.
+    made |= navigation_tables(navigation)
     return {name: table for name, table in made.items() if len(table)}
 
 
@@ -108,11 +165,8 @@ def page_tables(records: Path) -> dict[str, pd.DataFrame]:
 
 def all_figures(records: Path) -> dict[str, Figure]:
     """Each figure for which there are records."""
-    trials, curves = _trials(records), _read(records, "curves")
-    ablations = trials[trials.model.str.startswith("ablation_")]
-    sweep = trials[trials.model.str.startswith("demonstrations_")]
-    models = trials.drop([*ablations.index, *sweep.index])
-    models = models.query("robot == 'ideal' and world == 'office'")
+    trials, curves = _trials(records / "trials.csv"), _read(records, "curves")
+    models = trials.query("robot == 'ideal' and world == 'office'")
     made = {}
     for name, draw, sample in (
         ("figure1_architectures", architectures.architectures, "futures"),
@@ -129,11 +183,6 @@ def all_figures(records: Path) -> dict[str, Figure]:
     )
     made["success"] = charts.success_rates(models)
     made["protocols"] = charts.success_rates(models, CHARTED)
-    if len(ablations):
-        protocols = in_order(ablations.protocol, PROTOCOLS)
-        made["ablations"] = charts.success_rates(ablations, protocols)
-    if len(sweep):
-        made["demonstrations"] = charts.demonstrations(sweep)
     return made
 
 
@@ -166,7 +215,7 @@ def filled(page: str, made: dict[str, pd.DataFrame]) -> str:
 def redraw(records: Path, folder: Path, pages: list[Path]) -> None:
     """Every table and figure, a gallery of them, and the pages' tables."""
     made, figures = all_tables(records), all_figures(records)
-    names, notes = [*made, *figures], captions.notes(_trials(records))
+    names, notes = [*made, *figures], captions.notes(_trials(records / "trials.csv"))
     for old in list(folder.glob("*.float.tex")):  # Drawn earlier, from records that are gone.
         if (name := old.name.removesuffix(".float.tex")) not in names:
             kinds = ("csv", "tex") if name.startswith("table") else ("pdf", "png")

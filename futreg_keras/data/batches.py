@@ -27,7 +27,7 @@ def pipeline(
 
     def batch(number: int) -> Batch:
         inputs, labels = draw(np.random.default_rng([seed, number]))
-        zeros = np.zeros(len(inputs["frame"]), np.float32)
+        zeros = np.zeros(len(next(iter(inputs.values()))), np.float32)
         labels = {name: labels.get(name, zeros) for name in model.output}
         return {name: inputs[name] for name in model.input}, labels
 

@@ -1,12 +1,10 @@
 """Serialisable Keras 3 layers. They know nothing of files, simulators or robots."""
 
+from futreg_keras.layers import navigation, version_1  # noqa: F401  (saved networks name them)
 from futreg_keras.layers.action import ActionMap, BestAction, Candidates
 from futreg_keras.layers.attention import TargetAttention
 from futreg_keras.layers.camera import GroundCamera
-from futreg_keras.layers.memory import Navigate, Remember
-from futreg_keras.layers.planner import Plan
 from futreg_keras.layers.routing import RowFilter
-from futreg_keras.layers.sightings import SightingLoss, Sightings
 from futreg_keras.layers.subpixel import SubPixelConv
 
 __all__ = [
@@ -14,12 +12,7 @@ __all__ = [
     "BestAction",
     "Candidates",
     "GroundCamera",
-    "Navigate",
-    "Plan",
-    "Remember",
     "RowFilter",
-    "SightingLoss",
-    "Sightings",
     "SubPixelConv",
     "TargetAttention",
 ]

@@ -21,9 +21,13 @@ FORMAT_VERSION = 2
 _CROPS = ("central square", "whole frame")
 
 
-def write(folder: Path, policy: "Policy") -> None:
+def check_free(folder: Path) -> None:
     if folder.exists() and (folder.is_file() or any(folder.iterdir())):
         raise ValueError(f"{folder} is in use. Choose another folder, or delete this one.")
+
+
+def write(folder: Path, policy: "Policy") -> None:
+    check_free(folder)
     with staged(folder) as draft:
         draft.mkdir()
         policy.network.save(draft / "network.keras")

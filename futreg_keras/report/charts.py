@@ -92,23 +92,3 @@ def success_rates(
     if marks:
         figure.legend(marks.values(), marks, loc="outside upper right", ncols=2)
     return figure
-
-
-@styled
-def demonstrations(trials: pd.DataFrame, width: float = COLUMN) -> Figure:
-    """The success of `geometric` from N demonstrations, in the rows named `demonstrations_N`."""
-    trials = complete(trials[trials.model.str.match(r"demonstrations_\d+$")])
-    trials["shown"] = trials.model.str.removeprefix("demonstrations_").astype(int)
-    keys = differing(trials)
-    figure, (axes,) = _panels(1, width)
-    axes.set_prop_cycle(color=[colour("geometric")] * 4, linestyle=["-", "--", ":", "-."])
-    for (protocol, *place), own in trials.groupby(["protocol", *keys], sort=False):
-        counts = sorted(set(own.shown))
-        rate, low, high = np.transpose([interval(own[own.shown == count]) for count in counts])
-        name = ", ".join([PROTOCOLS.get(protocol, protocol), *place])
-        axes.errorbar(counts, rate, np.abs([rate - low, high - rate]), marker="o", label=name)
-    axes.set(xscale="log", xlabel="demonstrations of each target", ylabel="success (%)")
-    axes.set(ylim=(0, 103), xticks=trials.shown.unique(), xticklabels=trials.shown.unique())
-    axes.minorticks_off()
-    axes.legend()
-    return figure

@@ -8,7 +8,7 @@ import pandas as pd
 
 from futreg_keras.data.files import write_file
 from futreg_keras.report.latex import to_latex
-from futreg_keras.report.names import MODELS, PROTOCOLS, in_order, label
+from futreg_keras.report.names import PROTOCOLS, in_order, label
 from futreg_keras.report.statistics import ALPHA, compare, complete, interval
 
 # Quoted from Wu, Piergiovanni and Ryoo (2018), who used a real robot.
@@ -62,13 +62,6 @@ def _amount(trials: pd.DataFrame) -> dict[str, str]:
     return {"Seeds, trials": f"{counts.groupby('protocol').size().min()} × {counts.min()}"}
 
 
-def _models(trials: pd.DataFrame) -> pd.DataFrame:
-    """Without our own ablations and sweep of demonstrations, which are shown apart."""
-    ablations = [name for name in MODELS if name.startswith("ablation_")]
-    trials = complete(trials)
-    return trials[~trials.model.isin(ablations) & ~trials.model.str.match(r"demonstrations_\d+$")]
-
-
 def prediction_table(scores: pd.DataFrame) -> pd.DataFrame:
     """L1, PSNR and SSIM, and SSIM with another pair's action."""
 
@@ -104,12 +97,12 @@ def table2(trials: pd.DataFrame) -> pd.DataFrame:
         }
 
     best = {"Success (simulated)": "max", "Collided": "min", "Paper (real)": "max"}
-    return _table(_models(trials).query("protocol == 'paper'"), cells, best)
+    return _table(complete(trials).query("protocol == 'paper'"), cells, best)
 
 
 def table2_two_targets(trials: pd.DataFrame) -> pd.DataFrame:
     """Table 2 in the paper's form: 18 trials of the cone and the bin, or else of the first two."""
-    trials = _models(trials).query("protocol == 'paper' and trial < @PAPER_TRIALS")
+    trials = complete(trials).query("protocol == 'paper' and trial < @PAPER_TRIALS")
     targets = in_order(trials.target, TWO_TARGETS)[:2]
 
     def cells(own: pd.DataFrame) -> dict[str, str]:
@@ -123,11 +116,9 @@ def table2_two_targets(trials: pd.DataFrame) -> pd.DataFrame:
     return _table(trials[trials.target.isin(targets)], cells, best)
 
 
-def protocol_table(trials: pd.DataFrame, ablations: bool = False) -> pd.DataFrame:
-    """Success on each protocol, for the models or for those named `ablation_...`."""
-    trials = (
-        complete(trials).query("model.str.match('ablation_')") if ablations else _models(trials)
-    )
+def protocol_table(trials: pd.DataFrame) -> pd.DataFrame:
+    """Success on each protocol."""
+    trials = complete(trials)
     names = {key: PROTOCOLS.get(key, key) for key in in_order(trials.protocol, PROTOCOLS)}
 
     def cells(own: pd.DataFrame) -> dict[str, str]:

@@ -60,6 +60,8 @@ def drive(environment: py_environment.PyEnvironment, agent: py_policy.PyPolicy) 
             status = choice.info.get("status") if isinstance(choice.info, dict) else None
             if status is not None and STATUSES[status] in GIVEN_UP:
                 then = time_step.termination(now.observation, reward=0.0)
+                if hasattr(environment, "give_up"):  # A simulator judges whether that was right.
+                    then = environment.give_up(STATUSES[status])
             else:
                 then = environment.step(choice.action)
             steps.append(trajectory.from_transition(now, choice, then))

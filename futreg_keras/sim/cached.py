@@ -15,7 +15,6 @@ from futreg_keras.data.cache import cached, digest
 from futreg_keras.data.dataset import Dataset
 from futreg_keras.data.run import Run
 from futreg_keras.data.stored import cached_run
-from futreg_keras.profiles import Profile
 from futreg_keras.sim import (
     camera,
     decor,
@@ -89,12 +88,6 @@ def simulated_dataset(
 def usual_dataset(robot: AnyRobot, world: AnyWorld = None, demonstrations: int = 8) -> Dataset:
     """Twelve minutes of exploration and some demonstrations of each target, in whole frames."""
     return simulated_dataset(robot, world, demonstrations=demonstrations, size="whole")
-
-
-def office_dataset(profile: Profile, size: int) -> Dataset:
-    """The profile's amounts of simulated exploration and demonstrations."""
-    amounts = profile.exploration_runs, profile.exploration_steps, profile.demonstrations
-    return simulated_dataset(None, None, *amounts, size)
 
 
 def judged(play: trials.Player, identity: Any, **settings: Any) -> pd.DataFrame:

@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 from futreg_keras import body, poses, recipes
 from futreg_keras.data import augment, batches, labels, mapped, pairs, run
 from futreg_keras.layers import action, attention, camera, common, losses, routing, subpixel
-from futreg_keras.models import blocks, geometric, regressors, scorers
+from futreg_keras.layers.navigation import floor, frames, goal, routes, rule, sight, steering
+from futreg_keras.models import blocks, geometric, navigator, regressors, scorers
 from futreg_keras.study import saved, training
+from futreg_keras.study.navigator import training as navigation
 
 PAPER_MODELS = ("cloning", "q", "scene_linear", "scene_conv", "state_conv")
 LEARNED = (*PAPER_MODELS, "cloning_labels")
@@ -16,6 +18,7 @@ CODE = (
     *(body, poses, augment, batches, labels, mapped, pairs, run),
     *(action, attention, camera, common, losses, routing, subpixel),
     *(blocks, geometric, regressors, scorers, recipes, saved, training),
+    *(floor, frames, goal, routes, rule, sight, steering, navigator, navigation),
 )
 
 
@@ -29,6 +32,14 @@ class Recipe(NamedTuple):
 
 def _regressor(train: Callable[[Any], tuple[Any, Any]]) -> Recipe:
     return Recipe(train, ("autoencoder",), demonstrations=False)
+
+
+def _navigator(kind: str) -> Recipe:
+    def train(study: Any) -> tuple[Any, None]:
+        runs = navigation.split(navigation.in_step(study.whole))[0]
+        return navigation.Trainer(runs, study.profile.navigator, seed=study.seed).policy(kind), None
+
+    return Recipe(train)
 
 
 RECIPES = {
@@ -60,4 +71,5 @@ RECIPES = {
     "state_conv": Recipe(
         lambda s: recipes.train_state_policy(s, "state_regressor"), ("state_regressor",)
     ),
+    **{kind: _navigator(kind) for kind in navigation.KINDS},
 }

@@ -1,11 +1,11 @@
 import keras
 import numpy as np
 import pytest
+from futreg_keras.layers.memory import HEADER
 
 from futreg_keras import layers
 from futreg_keras.body import IDEAL
 from futreg_keras.data.images import crop_resize
-from futreg_keras.layers.memory import HEADER
 from futreg_keras.poses import compose, relative
 from futreg_keras.sim.camera import render
 from futreg_keras.sim.scene import OFFICE, Scene

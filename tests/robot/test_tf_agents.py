@@ -14,8 +14,8 @@ from tf_agents.specs.array_spec import check_arrays_nest
 
 import futreg_keras as fk
 from futreg_keras.layers.action import BestAction, Candidates
+from futreg_keras.report.replay import save_animation
 from futreg_keras.robot.agent import as_py_policy, drive, export_policy, load_export
-from futreg_keras.robot.animation import save_animation
 from futreg_keras.robot.environments import RosEnvironment
 from futreg_keras.robot.rosbridge import RobotError
 from futreg_keras.robot.simulator_environment import SimulatorEnvironment
@@ -98,7 +98,7 @@ def test_a_missing_export_is_named(tmp_path):
 def test_the_animation_has_a_picture_for_each_step(policy, agent, trial, tmp_path):
     simulator = SimulatorEnvironment(policy, trial)
     steps = drive(simulator, agent)
-    save_animation(tmp_path / "drive.gif", policy, simulator.frames, steps, dpi=40)
+    save_animation(tmp_path / "drive.gif", policy, simulator.frames[: len(steps)], trial.target)
     with Image.open(tmp_path / "drive.gif") as animation:
         assert animation.n_frames == len(steps)
 

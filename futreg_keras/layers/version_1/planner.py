@@ -8,9 +8,10 @@ import numpy as np
 from keras import ops
 
 from futreg_keras.layers.common import Tensor, positive, serialisable
-from futreg_keras.layers.memory import norm, obstacles_in
-from futreg_keras.poses import MAX_DISTANCE, MAX_TURN, arc, compose
+from futreg_keras.layers.version_1.memory import norm, obstacles_in
+from futreg_keras.poses import arc, compose
 
+MAX_DISTANCE, MAX_TURN = 0.3, float(np.radians(30))
 _BERTH = 0.34
 
 

@@ -59,30 +59,3 @@ class Sightings(keras.layers.Layer):
 def log_shares(logits: Tensor) -> Tensor:
     """Log probabilities over cells [..., N], with "not in view" added as the last."""
     return ops.log_softmax(ops.append(logits, ops.zeros_like(logits[..., :1]) + NOWHERE, -1))
-
-
-@serialisable
-class SightingLoss(keras.losses.Loss):
-    """The negative log likelihood of the goal (x, y, target) under the mixture of `Sightings`.
-
-    Nobody says which cell shows the target, or whether any does: the mixture works it out. The
-    other targets are usually out of view, which a weak, bounded term tells it too.
-    """
-
-    def call(self, goals: Tensor, sightings: Tensor) -> Tensor:
-        x, y = goals[:, :1], goals[:, 1:2]
-        named = ops.one_hot(ops.cast(goals[:, 2], "int32"), sightings.shape[-1] - 2)
-        shares = log_shares(ops.swapaxes(sightings[..., 2:], 1, 2))
-        distance = ops.sqrt(x * x + y * y + 1e-4)
-        width = 0.025 + 0.025 / distance
-        bearing = -ops.abs(sightings[..., 0] - ops.arctan2(y, x)) / width - ops.log(2 * width)
-        anywhere = ops.zeros_like(x) - float(np.log(2 * np.pi))
-        joint = ops.sum(shares * named[..., None], 1) + ops.append(bearing, anywhere, -1)
-        # Every cell that claims the goal must range it, or cells would hedge each other's bets.
-        claims = ops.softmax(joint)[:, :-1]
-        error = ops.abs(sightings[..., 1] - ops.log(distance))
-        ranging = ops.sum(ops.stop_gradient(claims) * error, -1)
-        fit = 1 - ops.log1p(error / 0.1)
-        joint = joint + ops.append(fit, ops.zeros_like(x) - 1, -1)
-        absent = ops.sum(ops.log(0.15 + 0.85 * ops.exp(shares[..., -1])) * (1 - named), -1)
-        return -ops.logsumexp(joint, -1) + 8 * ranging - 0.15 * absent

@@ -1,0 +1,1 @@
+"""Labelled views for the `geometric` policy, made from frames and poses alone."""

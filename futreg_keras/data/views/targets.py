@@ -1,0 +1,137 @@
+"""Where each target is in a frame, learned from nothing but where its demonstrations ended.
+
+Scaling a frame about the horizon shows the same floor with everything on it nearer or further, so
+a few demonstrations give views at any distance, in any column and before any background.
+"""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from PIL import Image
+
+from futreg_keras.data.run import Run
+from futreg_keras.data.views.floor import surface
+from futreg_keras.data.views.places import Places, relight
+from futreg_keras.pinhole import Camera, centres
+from futreg_keras.poses import compose, relative
+
+STRIDE = 8
+TARGET = 3  # The channel of the labels that numbers the target; -1 until a trainer does so.
+_DETOUR = 0.15  # metres off the straight way, from which on something may hide the target
+_HALF_WIDTH, _HEIGHT = 0.2, 0.6  # of the space in which a target is looked for
+_NEAREST, _FURTHEST = 0.8, 5.0  # a share of the stopping distance, and metres
+_MOVED, _HALF_HIDDEN = 0.75, 0.2  # shares of the views
+
+
+class Demonstrations(Places):
+    """The frames that lead without a break to the end of a run, and the goal as seen from each."""
+
+    def __init__(self, runs: Sequence[Run], camera: Camera, stop_distance: float) -> None:
+        super().__init__([run.cut(run.segments()[-1].start, len(run)) for run in runs])
+        self.stop_distance = stop_distance
+        ends = compose(self.poses[self.ends - 1], (stop_distance, 0, 0))
+        self.goals = relative(self.poses, ends)[:, :2]
+        self.columns, self.depths = camera.project(*self.goals.T)[0], camera.depth(self.goals[:, 0])
+
+    def may_be_hidden(self, row: int) -> bool:
+        """Whether the robot went round something on its way from here."""
+        path, (x, y) = self.path(row, np.inf), self.goals[row] / np.hypot(*self.goals[row])
+        return bool(abs(path @ (-y, x)).max() > _DETOUR + 0.05 * np.hypot(*self.goals[row]))
+
+
+def _labels(
+    camera: Camera, shape: tuple[int, int], u: float, depth: float, hidden: bool
+) -> np.ndarray:
+    """For each cell: its prior of showing the target, and the offset in u. The rest are the same
+    for all cells: the log depth, the target, and whether the target may be out of sight."""
+    offsets = u - centres(shape[1])
+    across = abs(offsets) / (_HALF_WIDTH / (depth * camera.spread) + 3 / shape[1])
+    rise = (
+        camera.height - (centres(shape[0]) - camera.horizon) * depth * camera.spread / camera.aspect
+    )
+    slack = 2 / shape[0] * depth * camera.spread / camera.aspect
+    upright = (rise > -0.05 - slack) & (rise < _HEIGHT + slack)
+    prior = upright[:, None] * (across < 1.3) * np.exp(-2 * across**2)
+    parts = [prior, offsets, np.log(depth), -1, hidden or abs(u) > 1]
+    return np.stack(np.broadcast_arrays(*parts), -1).astype(np.float32)
+
+
+def _moved(
+    picture: Image.Image,
+    u: float,
+    new_u: float,
+    zoom: float,
+    half: float,
+    horizon: float,
+    rng: np.random.Generator,
+) -> Image.Image:
+    """The picture, or a strip of it at least `half` to each side of `u`, moved and scaled.
+
+    It is also made wider or narrower, as a thing seen from another side would be.
+    """
+    width, height = picture.size
+    left, right = (u + 1 + half * rng.uniform(0.6, 2.5, 2) * (-1, 1)) * width / 2
+    mask = Image.new("L", picture.size, 255 * int(rng.random() < 0.35))
+    mask.paste(255, (int(left), 0, int(right), height))
+    picture.putalpha(mask)
+    across = zoom * np.exp(rng.uniform(-0.4, 0.25))
+    x, y = (u + 1 - (new_u + 1) / across) * width / 2, horizon * (1 - 1 / zoom) + rng.normal(0, 1)
+    move = (1 / across, 0, x, 0, 1 / zoom, y)
+    return picture.transform(picture.size, Image.Transform.AFFINE, move, Image.Resampling.BILINEAR)
+
+
+def target_views(
+    shown: Demonstrations,
+    backgrounds: Places,
+    camera: Camera,
+    count: int,
+    repaint: float,
+    rng: np.random.Generator,
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Frames of one target's demonstrations, scaled, slid and mirrored, each with its labels."""
+    height, width, _ = shown.frames.shape[1:]
+    shape, horizon = (height // STRIDE, width // STRIDE), (camera.horizon + 1) * height / 2
+    in_view = (abs(shown.columns) < 1) & (shown.depths > 0.05)
+    for row in shown.spread(count, np.where(in_view, 1 + 0.7 / shown.depths.clip(0.3), 0.5)):
+        picture = Image.fromarray(shown.frames[row])
+        u, depth = shown.columns[row], max(shown.depths[row], 0.05)
+        hidden = shown.may_be_hidden(row)
+        if in_view[row] and rng.random() < _MOVED:
+            nearest = camera.depth(_NEAREST * shown.stop_distance)
+            new_depth = np.clip(depth * np.exp(rng.uniform(-0.6, 0.8)), nearest, _FURTHEST)
+            new_u, zoom = rng.uniform(-1, 1), depth / new_depth
+            half = _HALF_WIDTH / (depth * camera.spread) + 0.1
+            piece = _moved(picture, u, new_u, zoom, half, horizon, rng)
+            picture = Image.fromarray(backgrounds.frames[rng.integers(len(backgrounds))])
+            picture.paste(piece, mask=piece)
+            u, depth = new_u, new_depth
+        if in_view[row] and depth > 2 * shown.stop_distance and rng.random() < _HALF_HIDDEN:
+            edge = (u + 1 + rng.uniform(0, 0.1) / (depth * camera.spread)) * width / 2
+            wide = rng.uniform(0.2, 0.8) / (depth * camera.spread) * width / 2
+            foot = (
+                camera.project(camera.locate(u, depth * rng.uniform(0.4, 0.9))[0], 0)[1] + 1
+            ) / 2
+            mask = Image.new("L", picture.size)
+            mask.paste(
+                255, (int(edge), int(horizon * rng.random()), int(edge + wide), int(foot * height))
+            )
+            donor = backgrounds.frames[rng.integers(len(backgrounds))]
+            picture.paste(surface(donor, horizon, rng), mask=mask)
+        way = rng.choice([-1, 1])
+        labels = _labels(camera, shape, way * u, depth, hidden)
+        yield relight(np.asarray(picture)[:, ::way], rng, repaint), labels
+
+
+def other_views(
+    places: Places, count: int, repaint: float, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Frames of exploration, which mostly show no target. Some are enlarged, as if from nearer."""
+    height, width, _ = places.frames.shape[1:]
+    labels = np.zeros((height // STRIDE, width // STRIDE, 5), np.float32)
+    labels[..., TARGET] = -1
+    for row in places.spread(count):
+        share = rng.choice([1, rng.uniform(0.4, 1)])
+        left, top = (1 - share) * width * rng.random(), (1 - share) * height / 2
+        piece = (left, top, left + share * width, top + share * height)
+        frame = Image.fromarray(places.frames[row]).resize((width, height), Image.BILINEAR, piece)
+        yield relight(np.asarray(frame)[:, :: rng.choice([-1, 1])], rng, repaint), labels

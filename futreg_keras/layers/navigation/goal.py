@@ -1,0 +1,179 @@
+"""From what the finder says of each cell of a frame to one goal, fused over many frames."""
+
+import numpy as np
+from keras import ops
+
+from futreg_keras.layers.action import pick
+from futreg_keras.layers.common import Tensor, serialisable
+from futreg_keras.layers.navigation.floor import free_ahead, scan_limits, widened
+from futreg_keras.layers.navigation.rule import FAR, Rule, flag, length, rotate
+from futreg_keras.pinhole import Camera, centres
+
+DISMISSED = 4
+# The goal's x and y, the belief in it, and the places where a goal proved false.
+TRACK_SIZE = 3 + 2 * DISMISSED
+
+
+@serialisable
+class LocateTarget(Rule):
+    """Each cell's claim about the named target: x and y in the robot's frame, its logit, and the
+    highest logit of any other target.
+
+    If the floor ends about where a near target is claimed, that ranges it better than the finder.
+    `foot_gaps` are the metres from that end of the floor to each target's centre.
+
+    Shapes: [B, H, W, 2 + targets] (offset in u, log depth, logits), target, scan -> [B, H * W, 4].
+    """
+
+    camera: dict[str, float]
+    reach: float
+    foot_gaps: list[float]
+    foot_weight: float = 0.75
+    foot_within: float = 1.5  # metres
+    foot_ratio: float = 1.5
+
+    @property
+    def targets(self) -> int:
+        return len(self.foot_gaps)
+
+    def call(self, cells: Tensor, target: Tensor, scan: Tensor) -> Tensor:
+        camera, (height, width) = Camera(**self.camera), cells.shape[1:3]
+        named = flag(target[:, None] == ops.arange(self.targets))[:, None, None]
+        u, depth = centres(width) + cells[..., 0], ops.exp(ops.clip(cells[..., 1], -2, 3))
+        x, y = camera.locate(u, depth)
+        ahead, (near, _, slope) = (
+            ops.maximum(x - camera.ahead, 0.05),
+            scan_limits(camera, self.reach),
+        )
+        foot, across = free_ahead(widened(scan), ahead, y, slope)
+        ratio = (ops.maximum(foot, near) + ops.sum(named * np.float32(self.foot_gaps), -1)) / ahead
+        ratio = ops.where(foot > 0, ratio, ops.minimum(ratio, 1.0))  # Its foot is below the frame.
+        fits = (ops.abs(ops.log(ratio)) < np.log(self.foot_ratio)) & (ahead < self.foot_within)
+        scale = 1 + self.foot_weight * (ratio - 1) * flag(fits & (ops.abs(across) < 1))
+        claims = [camera.ahead + scale * ahead, scale * y, ops.sum(cells[..., 2:] * named, -1)]
+        claims.append(ops.max(cells[..., 2:] - FAR * named, -1))
+        return ops.reshape(ops.stack(claims, -1), (-1, height * width, 4))
+
+
+def agreeing(claims: Tensor, place: Tensor, across: float, along: float) -> Tensor:
+    """Which claims lie at `place` [B, 2], to within these shares of its distance, and a little."""
+    x, y = place[:, :1], place[:, 1:2]
+    distance = length(x, y)
+    dx, dy = claims[..., 0] - x, claims[..., 1] - y
+    beside, beyond = ops.abs(dy * x - dx * y) / distance, ops.abs(dx * x + dy * y) / distance
+    return flag((beside < across * (distance + 1)) & (beyond < along * (distance + 0.3)))
+
+
+def pooled(claims: Tensor, chosen: Tensor, plain_within: float) -> tuple[Tensor, Tensor]:
+    """The mean place [B, 2] of the chosen claims, and their joint logit [B, 1].
+
+    Near enough to be told from its neighbours, it must look more like this target than another.
+    """
+    logits = claims[..., 2:] - FAR * (1 - chosen[..., None])
+    place = ops.sum(ops.softmax(logits[..., 0])[..., None] * claims[..., :2], 1)
+    own, other = ops.split(ops.logsumexp(logits, 1), 2, 1)
+    is_plain = flag(length(place[:, :1], place[:, 1:]) < plain_within)
+    return place, own - 2 * is_plain * ops.relu(other - own)
+
+
+def moved(track: Tensor, action: Tensor) -> Tensor:
+    """The track as seen after `action`. The zero point marks an empty slot, and stays."""
+    points = ops.reshape(ops.append(track[:, :2], track[:, 3:], 1), (-1, 1 + DISMISSED, 2))
+    x, y = points[..., 0], points[..., 1]
+    after = ops.stack(rotate(x - action[:, :1], y - action[:, 1:2], -action[:, 2:]), -1)
+    after = ops.reshape(after * flag(length(x, y) > 1e-4)[..., None], (-1, 2 + 2 * DISMISSED))
+    return ops.concatenate([after[:, :2], track[:, 2:3], after[:, 2:]], 1)
+
+
+@serialisable
+class TrackGoal(Rule):
+    """Keeps a goal for as long as the frames bear it out. Beliefs and sightings are log odds.
+
+    A goal that a closer look does not bear out is dismissed, and that place needs more evidence
+    from then on. The robot is sure of a goal only while it sees it, and after several sightings.
+
+    Shapes: track, claims [B, N, 4], scan, whether to trust the frame [B, 1] -> track, sure [B, 1],
+    and this frame's strongest sighting [B, 3].
+    """
+
+    camera: dict[str, float]
+    reach: float
+    across: float = 0.12
+    along: float = 0.5
+    adopt_above: float = -1.0
+    keep_above: float = -2.0
+    sure_above: float = 0.5
+    sure_belief: float = 4.0
+    most_belief: float = 6.0
+    most_gain: float = 2.0
+    miss: float = 1.5
+    fade: float = 0.12  # at each step while the goal is hidden
+    bearing_gain: float = 0.7
+    range_gain: float = 0.55
+    most_retreat: float = 0.25  # A target that is half in view looks further away than it is.
+    far_bonus: float = 1.0  # for each metre from two to four: a few pixels are worth a closer look
+    close_within: float = 0.6
+    close_above: float = 3.0
+    weak_loss: float = 0.3
+    plain_within: float = 1.3
+    dismiss_within: float = 1.8
+    dismissed_radius: float = 0.6
+    dismissed_penalty: float = 4.0
+    target_size: float = 0.45  # An obstacle this near to the goal is taken to be the target.
+
+    def call(
+        self, track: Tensor, claims: Tensor, scan: Tensor, trusted: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        goal, belief, dismissed = track[:, :2], track[:, 2:3], track[:, 3:]
+        x, y = dismissed[:, None, 0::2], dismissed[:, None, 1::2]
+        gaps = length(claims[..., :1] - x, claims[..., 1:2] - y) + FAR * flag(length(x, y) < 1e-4)
+        penalty = self.dismissed_penalty * flag(ops.min(gaps, -1) < self.dismissed_radius)
+        penalty -= self.far_bonus * ops.clip(length(claims[..., 0], claims[..., 1]) - 2, 0, 2)
+        claims = claims - (penalty + FAR * (1 - trusted))[..., None] * np.float32([0, 0, 1, 1])
+
+        tracking = belief > 0
+        again, support = pooled(
+            claims, agreeing(claims, goal, self.across, self.along), self.plain_within
+        )
+        confirmed = tracking & (support > self.keep_above)
+        near = length(goal[:, :1], goal[:, 1:]) < self.dismiss_within
+        miss = ops.where(near, self.miss, self.miss / 3)
+        loss = ops.where(self._in_plain_view(goal, scan), miss, self.fade) * trusted
+        # From very near, a plain surface can look like a target that fills the frame.
+        close = length(goal[:, :1], goal[:, 1:]) < self.close_within
+        gain = support - ops.where(close, self.close_above, self.adopt_above)
+        belief += ops.where(confirmed, ops.clip(gain, -self.weak_loss, self.most_gain), -loss)
+        belief = ops.clip(belief, 0, self.most_belief)
+        goal = ops.where(confirmed, self._fused(goal, again), goal)
+
+        refuted = tracking & (belief <= 0) & near & (loss > self.fade)
+        dismissed = ops.where(refuted, ops.append(goal, dismissed[:, :-2], 1), dismissed)
+
+        peak = pick(claims[..., 2], claims[..., :2])
+        fresh, strength = pooled(
+            claims, agreeing(claims, peak, self.across, self.along), self.plain_within
+        )
+        rival = ops.maximum(belief, ops.where(confirmed, support + self.most_gain, -FAR))
+        adopt = strength > ops.where(belief > 0, rival, self.adopt_above)
+        goal = ops.where(adopt, fresh, goal)
+        belief = ops.where(adopt, ops.clip(strength, self.miss, self.most_gain + 1), belief)
+        sure = confirmed & (support > self.sure_above) & (belief >= self.sure_belief)
+        track = ops.concatenate([goal * flag(belief > 0), belief, dismissed], 1)
+        return track, flag(sure), ops.append(fresh, strength, 1)
+
+    def _fused(self, goal: Tensor, seen: Tensor) -> Tensor:
+        mean = goal + self.bearing_gain * (seen - goal)
+        old, new, between = (length(one[:, :1], one[:, 1:]) for one in (goal, seen, mean))
+        change = ops.minimum(new - old, self.most_retreat * old * ops.clip(old - 0.3, 0.1, 1))
+        return mean / between * (old + self.range_gain * change)
+
+    def _in_plain_view(self, goal: Tensor, scan: Tensor) -> Tensor:
+        camera = Camera(**self.camera)
+        near, far, slope = scan_limits(camera, self.reach)
+        ahead = goal[:, :1] - camera.ahead
+        free, across = (
+            one[..., 0] for one in free_ahead(scan, ahead[..., None], goal[:, 1:, None], slope)
+        )
+        free = ops.maximum(free, near)
+        open_to = ops.minimum(ahead / (1 + self.along / 2), far) - self.target_size
+        return (ops.abs(across) < 0.85) & (free > open_to)

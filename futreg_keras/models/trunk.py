@@ -1,0 +1,45 @@
+"""The frozen start of a ResNet-18: its stem and its first two stages."""
+
+from collections.abc import Mapping
+
+import keras
+import numpy as np
+from keras import layers
+
+from futreg_keras.layers.common import Tensor
+
+_MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])  # ImageNet's
+_EPSILON = 1e-5
+
+
+def resnet_trunk(weights: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> keras.Model:
+    """A frame to its "fine" and "coarse" features, at strides of 4 and 8.
+
+    `weights` have timm's and torchvision's names. Batch normalisation is folded into the kernels.
+    """
+
+    def conv(features: Tensor, name: str, norm: str, stride: int = 1) -> Tensor:
+        kernel = weights[f"{name}.weight"].transpose(2, 3, 1, 0)
+        gain = weights[f"{norm}.weight"] / np.sqrt(weights[f"{norm}.running_var"] + _EPSILON)
+        bias = weights[f"{norm}.bias"] - gain * weights[f"{norm}.running_mean"]
+        if stride > 1:  # Keras's "same" would pad one side more than PyTorch does.
+            features = layers.ZeroPadding2D(len(kernel) // 2)(features)
+        layer = layers.Conv2D(len(bias), len(kernel), stride, "valid" if stride > 1 else "same")
+        features = layer(features)
+        layer.set_weights([kernel * gain, bias])
+        return features
+
+    def block(features: Tensor, name: str, stride: int = 1) -> Tensor:
+        change = layers.ReLU()(conv(features, f"{name}.conv1", f"{name}.bn1", stride))
+        change = conv(change, f"{name}.conv2", f"{name}.bn2")
+        if stride > 1:
+            features = conv(features, f"{name}.downsample.0", f"{name}.downsample.1", stride)
+        return layers.ReLU()(features + change)
+
+    frame = keras.Input((*shape, 3))
+    features = layers.Rescaling((1 / _DEVIATION).tolist(), (-_MEAN / _DEVIATION).tolist())(frame)
+    features = layers.ReLU()(conv(features, "conv1", "bn1", 2))
+    features = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(features))
+    fine = block(block(features, "layer1.0"), "layer1.1")
+    coarse = block(block(fine, "layer2.0", 2), "layer2.1")
+    return keras.Model(frame, {"fine": fine, "coarse": coarse}, name="trunk", trainable=False)

@@ -1,0 +1,54 @@
+"""`futreg train` and `futreg check`."""
+
+import sys
+from pathlib import Path
+
+from futreg_keras.data.dataset import Dataset, cached_dataset
+from futreg_keras.policy import Policy, load_policy, saving
+from futreg_keras.report.replay import write_report
+from futreg_keras.study.navigator import trunk as trunks
+from futreg_keras.study.navigator.check import check
+from futreg_keras.study.navigator.training import Trainer, split
+
+REPORT = "check.html"
+
+
+def _read(data: str | Path, topics: dict[str, str | None]) -> Dataset:
+    dataset = cached_dataset(data, "whole", **topics)
+    for note, rows in dataset.report().query("notes != ''").groupby("notes"):
+        print(
+            f"Note on {len(rows)} of the runs, such as {rows.run.iloc[0]}: {note}", file=sys.stderr
+        )
+    return dataset
+
+
+def judge(policy: Policy, dataset: Dataset, folder: Path) -> bool:
+    """Check the policy that is saved in `folder`, and leave the verdict and its report there."""
+    verdict = check(policy, dataset)
+    policy.record_check(verdict.problems, folder)
+    write_report(folder / REPORT, verdict.scores, policy.problems, verdict.pictures)
+    if len(verdict.scores):
+        print(verdict.scores.to_string(na_rep="-"))
+    print("Not fit to drive:" if policy.problems else "Fit to drive.", *policy.problems, sep="\n- ")
+    print(f"The report, with pictures: {folder / REPORT}")
+    return not policy.problems
+
+
+def train_folder(
+    data: str | Path, out: str | Path, trunk: str | None = None, seed: int = 0, **topics: str | None
+) -> bool:
+    """Recordings to a checked policy in the new folder `out`. Returns whether it is fit."""
+    out = Path(out).expanduser()
+    saving.check_free(out)
+    dataset = _read(data, topics)
+    trainer = Trainer(split(dataset)[0], trunk=trunk or trunks.DEFAULT, seed=seed)
+    camera = ", ".join(f"{name} {value:.3g}" for name, value in trainer.camera._asdict().items())
+    print(f"Camera: {camera.replace('_', ' ')}")
+    policy = trainer.policy()
+    policy.save(out)
+    return judge(policy, dataset, out)
+
+
+def check_folder(folder: str | Path, data: str | Path, **topics: str | None) -> bool:
+    """Whether the policy in `folder` is fit to drive, by the held-out runs of `data`."""
+    return judge(load_policy(folder), _read(data, topics), Path(folder).expanduser())

@@ -1,0 +1,66 @@
+"""The pretrained trunk: where its weights come from, and its features of many views."""
+
+from collections.abc import Iterable
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import tensorflow as tf
+from huggingface_hub import hf_hub_download
+from safetensors import SafetensorError
+from safetensors.numpy import load_file
+from tqdm import trange
+
+from futreg_keras.data.cache import checksum
+from futreg_keras.data.pairs import to_float
+from futreg_keras.models.trunk import resnet_trunk
+
+DEFAULT = "timm/resnet18.a1_in1k"
+_CREDIT = (
+    f"The trunk is the start of {DEFAULT}, by Ross Wightman (Wightman, Touvron and Jégou, 2021), "
+    "trained on ImageNet-1k. Apache License 2.0."
+)
+_FILE = "model.safetensors"
+_BATCH = 25
+
+Features = dict[str, np.ndarray]
+
+
+class Trunk:
+    """A ResNet-18's weights, by their name on the Hugging Face hub or from a folder."""
+
+    def __init__(self, source: str | Path, shape: tuple[int, ...]) -> None:
+        file = Path(source).expanduser() / _FILE
+        try:
+            file = file if file.parent.is_dir() else Path(hf_hub_download(str(source), _FILE))
+            self.model = resnet_trunk(load_file(file), shape)
+        except (OSError, ValueError, KeyError, SafetensorError) as error:
+            raise ValueError(
+                f"Cannot get a ResNet-18 from {str(source)!r}. Give its name on huggingface.co or, "
+                f"with no network, a folder that holds its {_FILE}. {error!r}"
+            ) from error
+        self.version = checksum(file)
+        self.credit = _CREDIT if source == DEFAULT else f"The trunk is from {Path(source).name}."
+
+    @cached_property
+    def _run(self) -> tf.types.experimental.PolymorphicFunction:
+        return tf.function(lambda frames: self.model(frames), reduce_retracing=True)
+
+    def features(
+        self, views: Iterable[tuple[np.ndarray, np.ndarray]], count: int, **rows: slice
+    ) -> Features:
+        """The views' "labels", and the `rows` of each kind of features named, in half precision."""
+        views = iter(views)
+        made: Features = {}
+        for start in trange(0, count, _BATCH, desc="Features", unit="batch", leave=False, delay=1):
+            frames, labels = map(np.stack, zip(*islice(views, _BATCH), strict=True))
+            outputs = self._run(to_float(frames))
+            batch = {
+                name: tf.cast(outputs[name][:, rows[name]], "float16").numpy() for name in rows
+            }
+            for name, part in (batch | {"labels": labels}).items():
+                if not start:
+                    made[name] = np.empty((count, *part.shape[1:]), part.dtype)
+                made[name][start : start + _BATCH] = part
+        return made

@@ -1,0 +1,126 @@
+"""`futreg train` and `futreg check`, with a random trunk and a few updates."""
+
+import json
+import shutil
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+import futreg_keras as fk
+from futreg_keras.body import PRESETS, Robot
+from futreg_keras.cli import main
+from futreg_keras.data.calibration import calibrate
+from futreg_keras.data.dataset import cached_dataset
+from futreg_keras.data.readers import write_run
+from futreg_keras.data.views.floor import driven_over
+from futreg_keras.pinhole import Camera, centres
+from futreg_keras.profiles import Amounts
+from futreg_keras.sim.cached import simulated_dataset
+from futreg_keras.study.navigator import training
+
+TINY = Amounts(25, 2, 0.05, 12, 12, 2, 25, 2)
+ROBOT = PRESETS["turtlebot3"]
+TOML = "radius = 0.11\ncamera_height = 0.15\ncamera_ahead = 0.07\n"
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """A workspace, a folder with a trunk, and a data set of the cone and, aside, the ball."""
+    home = tmp_path_factory.mktemp("navigator")
+    kernels = {("conv1", "bn1"): (64, 3, 7, 7)}
+    kernels["layer2.0.downsample.0", "layer2.0.downsample.1"] = (128, 64, 1, 1)
+    for stage, block, number in np.ndindex(2, 2, 2):
+        name, width = f"layer{stage + 1}.{block}", 64 << stage
+        shape = (width, width if block or number else 64, 3, 3)
+        kernels[f"{name}.conv{number + 1}", f"{name}.bn{number + 1}"] = shape
+    rng, weights = np.random.default_rng(0), {}
+    for (conv, norm), shape in kernels.items():
+        weights[f"{conv}.weight"] = rng.normal(0, 0.03, shape).astype("float32")
+        for key, value in {"weight": 1, "bias": 0, "running_mean": 0, "running_var": 1}.items():
+            weights[f"{norm}.{key}"] = np.full(shape[0], value, "float32")
+    (home / "trunk").mkdir()
+    save_file(weights, home / "trunk/model.safetensors")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FUTREG_WORKSPACE", str(home / "workspace"))
+        patch.setattr(training, "Amounts", lambda: TINY)
+        room = replace(fk.sim.scene.OFFICE, targets=("ball", "cone"))
+        dataset = simulated_dataset(ROBOT, room, 2, 300, 3, "whole")
+        groups = {"data/exploration": dataset.exploration, "ball": dataset.expert["ball"][:2]}
+        for group, runs in (groups | {"data/expert/<cone>": dataset.expert["cone"]}).items():
+            for run in runs:
+                write_run(home / group / run.name, run)
+        (home / "data/robot.toml").write_text(TOML)
+        yield home
+
+
+def train(home, data, out):
+    return main(["train", str(data), "--out", str(out), "--trunk", str(home / "trunk")])
+
+
+def test_recordings_become_a_checked_policy_and_a_new_target_retrains_only_the_finder(
+    home, tmp_path, capsys
+):
+    data = shutil.copytree(home / "data", tmp_path / "data")
+    assert train(home, data, tmp_path / "first") == 0
+    assert "Not fit to drive" in capsys.readouterr().out
+    policy = fk.load_policy(tmp_path / "first")
+    assert policy.targets == ("<cone>",) and policy.robot.camera_height == 0.15
+    assert policy.robot.field_of_view == pytest.approx(62, abs=3)
+    assert any("found %" in problem for problem in policy.problems)
+    report = (tmp_path / "first/check.html").read_text(encoding="utf-8")
+    assert "<cone>" not in report and report.count("<img") == 12
+
+    policy.record_check([], tmp_path / "first")
+    assert main(["check", str(tmp_path / "first"), str(data)]) == 1
+    assert json.loads((tmp_path / "first/policy.json").read_text())["check"]["problems"]
+
+    shutil.copytree(home / "ball", data / "expert/ball")
+    capsys.readouterr()
+    assert train(home, data, tmp_path / "second") == 0
+    out, err = capsys.readouterr()
+    assert "Training the finder" in err and "Training the floor" not in err
+    assert "No demonstration of 'ball' is held out" in out
+
+
+@pytest.mark.parametrize(
+    ("toml", "words"),
+    [(TOML.replace("0.15", "0.3"), "camera_height"), (TOML + "field_of_view = 90", "field_of")],
+)
+def test_training_stops_if_the_pictures_contradict_the_camera(home, tmp_path, capsys, toml, words):
+    data = shutil.copytree(home / "data", tmp_path / "data")
+    (data / "robot.toml").write_text(toml)
+    assert train(home, data, tmp_path / "policy") == 1
+    assert words in capsys.readouterr().err and not (tmp_path / "policy").exists()
+
+
+def test_a_folder_in_use_and_a_missing_trunk_are_named(home, tmp_path, capsys):
+    assert train(home, home / "data", home / "ball") == 1
+    assert "in use" in capsys.readouterr().err
+    assert train(tmp_path, home / "data", (tmp_path / "trunk").mkdir() or tmp_path / "new") == 1
+    assert "model.safetensors" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind", ["q_plus", "cloning_plus"])
+def test_a_learned_height_is_used_but_never_trusted(home, kind):
+    runs = replace(cached_dataset(home / "data", "whole"), robot=Robot(radius=0.11))
+    trainer = training.Trainer(runs, trunk=home / "trunk")
+    policy = trainer.policy(kind)
+    assert trainer.camera.height == pytest.approx(0.15, abs=0.025)
+    assert "`camera_height` is not known" in policy.problems[0]
+    assert np.isfinite(policy.act(runs.exploration[0].frames[0], "<cone>")).all()
+
+
+def test_pictures_with_nothing_in_them_contradict_no_camera(home):
+    run = cached_dataset(home / "data", "whole").exploration[0]
+    noise = np.random.default_rng(0).integers(120, 130, run.frames.shape, dtype=np.uint8)
+    assert calibrate([replace(run, frames=noise)], ROBOT) == (Camera.of(ROBOT), [])
+
+
+def test_floor_behind_what_the_robot_went_round_is_not_labelled():
+    camera, ahead = Camera.of(ROBOT), np.arange(0, 3, 0.04)
+    straight = driven_over(np.c_[ahead, 0 * ahead], camera, 0.11, (30, 40))
+    swerve = driven_over(np.c_[ahead, 0.5 * (abs(ahead - 1) < 0.4)], camera, 0.11, (30, 40))
+    beyond = (centres(30) > 0) & (camera.floor_depth(centres(30)) > 1.4)
+    assert straight[beyond].any() and swerve[-1].any() and not swerve[beyond].any()

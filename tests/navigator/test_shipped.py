@@ -1,0 +1,91 @@
+"""How the shipped policy behaves when things go wrong, and what the check says of it."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import futreg_keras as fk
+from futreg_keras.body import IDEAL
+from futreg_keras.data.dataset import Dataset
+from futreg_keras.models import scorers
+from futreg_keras.models.blocks import Spec
+from futreg_keras.sim.cached import simulated_dataset
+from futreg_keras.sim.camera import render
+from futreg_keras.sim.scene import OFFICE, Scene
+from futreg_keras.sim.trials import Episode, draw_trial
+from futreg_keras.study.navigator.check import check
+from futreg_keras.study.navigator.guard import with_guard
+
+SEED = 4242
+
+
+@pytest.fixture(scope="module")
+def policy():
+    return fk.load_policy()
+
+
+@pytest.fixture(scope="module")
+def dataset(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("FUTREG_WORKSPACE", str(tmp_path_factory.mktemp("workspace")))
+        made = simulated_dataset("ideal", None, 2, 300, 1, "whole", seed=SEED)
+    return replace(made, held_out=dict.fromkeys(["", *made.targets], 1))
+
+
+@pytest.mark.parametrize("fault", ["black", "covered", "frozen", "frozen with noise"])
+def test_a_failed_camera_makes_it_blind_before_it_moves_again(policy, fault):
+    episode, rng = Episode(draw_trial("paper", "cone", 0, SEED)), np.random.default_rng(0)
+    policy.reset()
+    for _ in range(4):
+        frame = episode.observe()
+        episode.step(policy.act(frame, "cone"))
+    glow = np.zeros_like(frame) + np.linspace(40, 70, len(frame))[:, None, None] * (1, 0.4, 0.3)
+    picture = {"black": 0 * frame + 4, "covered": glow}.get(fault, frame)
+    for _ in range(4):
+        noise = rng.normal(0, 2 * (fault != "frozen"), frame.shape)
+        dx, dy, turn = policy.act(np.uint8(np.clip(picture + noise, 0, 255)), "cone")
+        assert dx == dy == 0 and turn != 0
+    assert policy.status == "blind"
+
+
+def test_it_gives_up_on_a_target_that_is_not_there(policy):
+    trials = fk.run_trials(policy, "absent", 1, SEED, ["bin", "cone"])
+    assert trials.outcome.tolist() == ["ended well"] * 2
+
+
+def test_it_imagines_a_turn_better_than_copying_would(policy):
+    now, later = (render(Scene(OFFICE), (0, 0, yaw), IDEAL) for yaw in (0.3, 0.5))
+    imagined = policy.imagine(now, (0, 0, 0.2))[0]
+    assert abs(1.0 * imagined - later).mean() < 0.5 * abs(1.0 * now - later).mean()
+
+
+def test_the_guard_keeps_a_reckless_model_off_the_furniture(policy):
+    spec = Spec(64, len(policy.targets), IDEAL.candidates.tolist(), [3, 6, 2])
+    scorer = scorers.cloning(spec)
+    *_, kernel, _ = weights = scorer.get_weights()
+    scorer.set_weights([*weights[:-2], 0 * kernel, np.array([0.9, 0, 0])])  # always straight on
+    reckless = fk.Policy(scorers.policy_network(scorer, spec), policy.targets)
+    options = ("search", 2, SEED, ["ball", "bin"])
+    assert fk.run_trials(reckless, *options).collided.mean() >= 0.75
+    assert not fk.run_trials(with_guard(reckless, policy), *options).collided.any()
+    assert "seen floor" in check(reckless, Dataset([], {})).problems[0]
+    with pytest.raises(ValueError, match="comes from a `geometric`"):
+        with_guard(reckless, reckless)
+
+
+def test_the_check_passes_it_on_new_runs(policy, dataset):
+    verdict = check(policy, dataset)
+    assert verdict.problems == [] and len(verdict.scores) == len(verdict.pictures) == 8
+    assert not policy.problems and "resnet18" in policy.credits[0]
+
+
+def test_the_check_names_swapped_and_missing_targets_and_a_wrong_camera(policy, dataset):
+    expert = {"ball": dataset.expert["cone"], "cone": dataset.expert["cone"]}
+    taller = fk.Policy(
+        policy.network, policy.targets, None, replace(IDEAL, camera_height=0.7), whole_frame=True
+    )
+    problems = "\n".join(check(taller, replace(dataset, expert=expert)).problems)
+    for words in "expert/ball: found % is", "sent to ['cone']", "'plant' is held", "camera_height":
+        assert words in problems
+    assert "expert/cone" not in problems
