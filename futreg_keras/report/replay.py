@@ -120,12 +120,17 @@ def save_animation(
 
 
 def write_report(
-    path: Path, scores: pd.DataFrame, problems: list[str], pictures: dict[str, list[Image.Image]]
+    path: Path,
+    scores: pd.DataFrame,
+    problems: list[str],
+    advice: list[str],
+    pictures: dict[str, list[Image.Image]],
 ) -> None:
     """A check's verdict, scores and replays, as one HTML file."""
     parts = ['<!doctype html><meta charset="utf-8"><title>Check</title>']
     parts.append(f"<h1>{'Not fit' if problems else 'Fit'} to drive</h1>")
     parts += [f"<p>{html.escape(problem)}</p>" for problem in problems]
+    parts += [f"<p>To make it better: {html.escape(text)}</p>" for text in advice]
     parts += [scores.to_html(na_rep="–"), f"<p>{LEGEND}</p>"]
     for name, replay in pictures.items():
         parts.append(f"<h2>{html.escape(name)}</h2>")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -31,24 +32,38 @@ _ENDINGS = "End each demonstration at `stop_distance` from its centre, facing it
 _MORE_FLOOR = (
     "Record more exploration on this floor and in this light, close past walls and things."
 )
-# Each score's limit, whether that is the least allowed, and what to do about a miss.
+
+
+class Limit(NamedTuple):
+    """For the mean over all groups of runs, and for each. A group may be a single run."""
+
+    mean: float
+    each: float
+    is_least: bool
+    advice: str
+
+
 LIMITS = {
-    "found %": (60, True, _MORE_RUNS),
-    "false sightings %": (10, False, "Record more of it, with what it is mistaken for in view."),
-    "bearing error °": (6, False, _ENDINGS),
-    "range error %": (25, False, _ENDINGS),
-    "would stop %": (50, True, _ENDINGS),
-    "floor seen %": (85, True, _MORE_FLOOR),
-    "false floor %": (10, False, _MORE_FLOOR),
+    "found %": Limit(70, 30, True, _MORE_RUNS),
+    "false sightings %": Limit(5, 15, False, "Record more, with what it is mistaken for in view."),
+    "bearing error °": Limit(5, 8, False, _ENDINGS),
+    "range error %": Limit(20, 35, False, _ENDINGS),
+    "would stop %": Limit(70, 0, True, _ENDINGS),
+    "floor seen %": Limit(90, 75, True, _MORE_FLOOR),
+    "false floor %": Limit(8, 15, False, _MORE_FLOOR),
 }
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """A row of `scores` and a few `pictures` for each group of runs. No `problems` is a pass."""
+    """A row of `scores` and a few `pictures` for each group of runs. No `problems` is a pass.
+
+    `advice` is for the groups that pass, but would fail if all were like them.
+    """
 
     scores: pd.DataFrame
     problems: list[str]
+    advice: list[str]
     pictures: dict[str, list[Image.Image]]
 
 
@@ -111,11 +126,24 @@ def _mistaken_for(policy: Policy, shown: Demonstrations, target: str) -> list[st
     return [name for name in others if np.mean([arrives(name, row) for row in ends]) > 0.5]
 
 
+def _misses(scores: pd.DataFrame, which: str) -> dict[tuple[str, str], str]:
+    """A sentence for each score that is beyond its "mean" limit, or its "each" one."""
+    misses = {}
+    for (group, name), score in scores.stack().items():
+        limit, is_least = getattr(LIMITS[name], which), LIMITS[name].is_least
+        if score < limit if is_least else score > limit:
+            wanted = f"{'at least' if is_least else 'at most'} {limit}"
+            misses[group, name] = (
+                f"{group}: {name} is {score:.0f}, not {wanted}. {LIMITS[name].advice}"
+            )
+    return misses
+
+
 def check(policy: Policy, dataset: Dataset) -> Verdict:
     """Score `policy` on the runs of `dataset` (with whole frames) that training holds out."""
     if (camera := camera_of(policy)) is None:
         problem = "It does not keep to seen floor. Use `futreg train`, or `with_guard`."
-        return Verdict(pd.DataFrame(), [problem], {})
+        return Verdict(pd.DataFrame(), [problem], [], {})
     held_out, finds = split(dataset)[1], "sighting" in policy.network.output
     problems = calibrate(dataset.exploration, policy.robot)[1]
     groups = {"exploration": Places(held_out.exploration)} if held_out.exploration else {}
@@ -146,11 +174,9 @@ def check(policy: Policy, dataset: Dataset) -> Verdict:
                 problems.append(f"It would stop at {target!r} when sent to {names}. {_MORE_RUNS}")
             if np.isnan(scores[group]["found %"]):
                 problems.append(f"{group}: no held-out frame has it in plain view. {_ENDINGS}")
-        for name, (limit, is_least, advice) in LIMITS.items():
-            if (scores[group][name] - limit) * (1 if is_least else -1) < 0:
-                wanted = f"{'at least' if is_least else 'at most'} {limit}"
-                problems.append(
-                    f"{group}: {name} is {scores[group][name]:.0f}, not {wanted}. {advice}"
-                )
     policy.reset()
-    return Verdict(pd.DataFrame(scores).T.round(1).rename_axis("runs"), problems, pictures)
+    table = pd.DataFrame(scores, [*LIMITS]).T.rename_axis("runs")
+    failed = _misses(table, "each")
+    advice = [text for key, text in _misses(table, "mean").items() if key not in failed]
+    failed |= _misses(table.mean().to_frame("all runs").T, "mean")
+    return Verdict(table.round(1), [*problems, *failed.values()], advice, pictures)

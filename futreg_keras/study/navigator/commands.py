@@ -26,10 +26,12 @@ def judge(policy: Policy, dataset: Dataset, folder: Path) -> bool:
     """Check the policy that is saved in `folder`, and leave the verdict and its report there."""
     verdict = check(policy, dataset)
     policy.record_check(verdict.problems, folder)
-    write_report(folder / REPORT, verdict.scores, policy.problems, verdict.pictures)
+    write_report(folder / REPORT, verdict.scores, policy.problems, verdict.advice, verdict.pictures)
     if len(verdict.scores):
         print(verdict.scores.to_string(na_rep="-"))
     print("Not fit to drive:" if policy.problems else "Fit to drive.", *policy.problems, sep="\n- ")
+    if verdict.advice:
+        print("To make it better:", *verdict.advice, sep="\n- ")
     print(f"The report, with pictures: {folder / REPORT}")
     return not policy.problems
 
