@@ -35,7 +35,7 @@ ABLATIONS = {
     "ablation_no_guard": {"Guard": {"margin": -1.0}},
     "ablation_no_compass": {"Compass": {"sharpness": 0.0}},
     "ablation_one_sweep": {"Steer": {"sweeps": 1}},
-    "ablation_no_foot": {"LocateTarget": {"foot_weight": 0.0}},
+    "ablation_no_foot": {"LocateTarget": {"foot_within": 0.0}},
 }
 
 

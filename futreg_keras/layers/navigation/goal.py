@@ -31,6 +31,9 @@ class LocateTarget(Rule):
     foot_weight: float = 0.75
     foot_within: float = 1.5  # metres
     foot_ratio: float = 1.5
+    foot_near: float = 1.1  # metres, within which the floor is believed down to `least_ratio`
+    least_ratio: float = 0.45
+    foot_slack: float = 0.12
 
     @property
     def targets(self) -> int:
@@ -48,8 +51,12 @@ class LocateTarget(Rule):
         foot, across = free_ahead(widened(scan), ahead, y, slope)
         ratio = (ops.maximum(foot, near) + ops.sum(named * np.float32(self.foot_gaps), -1)) / ahead
         ratio = ops.where(foot > 0, ratio, ops.minimum(ratio, 1.0))  # Its foot is below the frame.
-        fits = (ops.abs(ops.log(ratio)) < np.log(self.foot_ratio)) & (ahead < self.foot_within)
-        scale = 1 + self.foot_weight * (ratio - 1) * flag(fits & (ops.abs(across) < 1))
+        least = ops.where(ahead < self.foot_near, self.least_ratio, 1 / self.foot_ratio)
+        fits = (ratio > least) & (ratio < self.foot_ratio) & (ahead < self.foot_within)
+        # The floor often seems to end a little early. If it ends much earlier, it is safer to stop.
+        nearer = ops.minimum((1 + ratio) / 2, ratio * (1 + self.foot_slack))
+        change = ops.where(ratio < 1, nearer - 1, self.foot_weight * (ratio - 1))
+        scale = 1 + change * flag(fits & (ops.abs(across) < 1))
         claims = [camera.ahead + scale * ahead, scale * y, ops.sum(cells[..., 2:] * named, -1)]
         claims.append(ops.max(cells[..., 2:] - FAR * named, -1))
         return ops.reshape(ops.stack(claims, -1), (-1, height * width, 4))
@@ -110,6 +117,7 @@ class TrackGoal(Rule):
     fade: float = 0.12  # at each step while the goal is hidden
     bearing_gain: float = 0.7
     range_gain: float = 0.55
+    nearing_gain: float = 0.75
     most_retreat: float = 0.25  # A target that is half in view looks further away than it is.
     far_bonus: float = 1.0  # for each metre from two to four: a few pixels are worth a closer look
     close_within: float = 0.6
@@ -165,7 +173,11 @@ class TrackGoal(Rule):
         mean = goal + self.bearing_gain * (seen - goal)
         old, new, between = (length(one[:, :1], one[:, 1:]) for one in (goal, seen, mean))
         change = ops.minimum(new - old, self.most_retreat * old * ops.clip(old - 0.3, 0.1, 1))
-        return mean / between * (old + self.range_gain * change)
+        return (
+            mean
+            / between
+            * (old + ops.where(change < 0, self.nearing_gain, self.range_gain) * change)
+        )
 
     def _in_plain_view(self, goal: Tensor, scan: Tensor) -> Tensor:
         camera = Camera(**self.camera)

@@ -38,7 +38,7 @@ class Steer(Rule):
 
     stop_distance: float
     max_turn: float  # radians
-    stop_slack: float = 0.03
+    stop_slack: float = 0.02
     blocked_slack: float = 0.13  # if the guard lets it go no nearer
     second_looks: int = 2  # which it first takes, in case what blocks it is a mistake
     facing: float = 0.3  # radians
