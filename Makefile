@@ -2,6 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 LINT := .venv-lint/bin
 PEER := .venv-bench/bin
+PLAIN := env $(addprefix -u FUTREG_,PROFILE DATA PRESET WORLD FRAME_SIZE)
 MESA := apt-get install -y libegl1 libgl1-mesa-dri libopengl0
 CAN_RENDER := $(BIN)/python -c 'from futreg_keras import runtime; import mujoco; \
 	runtime.headless() and mujoco.Renderer(mujoco.MjModel.from_xml_string("<mujoco/>")).close()'
@@ -49,8 +50,8 @@ reproduce: install
 
 # The notebooks' stored outputs are those of the quick profile in the simulated office.
 test: install
-	env -u FUTREG_PROFILE -u FUTREG_DATA $(BIN)/pytest tests
-	env -u FUTREG_PROFILE -u FUTREG_DATA $(BIN)/pytest --nbval notebooks
+	$(PLAIN) $(BIN)/pytest tests
+	$(PLAIN) $(BIN)/pytest --nbval notebooks
 
 lint: .venv-lint/installed
 	$(LINT)/ruff check .
@@ -67,3 +68,4 @@ figures: install
 
 bench: install .venv-bench/installed
 	$(BIN)/python benchmarks/run.py $(PEER)/python
+	$(BIN)/python benchmarks/commands.py
