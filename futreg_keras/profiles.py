@@ -39,6 +39,7 @@ class Profile:
     validation_batches: int
     trials: int
     navigator: Amounts = Amounts()  # never less than `futreg train` uses
+    floor_bias: float = 0.0  # Long training widens the margin round things; this logit undoes that.
 
 
 QUICK = Profile(
@@ -79,6 +80,7 @@ PAPER = Profile(
         driver_updates=4000,
         repaint=0.6,
     ),
+    floor_bias=1.0,
 )
 
 PROFILES = {profile.name: profile for profile in (QUICK, PAPER)}

@@ -37,7 +37,9 @@ def _regressor(train: Callable[[Any], tuple[Any, Any]]) -> Recipe:
 def _navigator(kind: str) -> Recipe:
     def train(study: Any) -> tuple[Any, None]:
         runs = navigation.split(navigation.in_step(study.whole))[0]
-        return navigation.Trainer(runs, study.profile.navigator, seed=study.seed).policy(kind), None
+        trainer = navigation.Trainer(runs, study.profile.navigator, seed=study.seed)
+        trainer.floor.layers[-1].bias.assign_add([study.profile.floor_bias])
+        return trainer.policy(kind), None
 
     return Recipe(train)
 
