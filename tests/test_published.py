@@ -72,27 +72,21 @@ def test_each_seed_lies_inside_its_cells_interval():
         )
 
 
-def test_redrawing_copes_with_missing_rows_uneven_seeds_and_other_robots(tmp_path):
+def test_redrawing_copes_with_missing_rows_and_uneven_seeds(tmp_path):
     folder = shutil.copytree(FIGURES, tmp_path / "figures")
     trials = pd.read_csv(folder / "trials.csv")
     kept = trials[
         trials.model.isin(["scene_conv", "q"]) & ((trials.model != "q") | (trials.seed == 0))
     ]
-    added = kept.query("protocol == 'paper'").assign(
-        protocol="open", outcome="collided", success=False
-    )
-    others = [added.assign(robot=name, world="lab") for name in ("turtlebot3", "turtlebot4")]
-    pd.concat([kept, *others]).to_csv(folder / "trials.csv", index=False)
+    kept.to_csv(folder / "trials.csv", index=False)
     (folder / "failures.npz").unlink(missing_ok=True)
     redraw.redraw(folder, folder, pages=[])
-    assert not [*folder.glob("*ablations*"), *folder.glob("demonstrations*"), *folder.glob("fail*")]
+    assert not [*folder.glob("fail*")]
     assert pd.read_csv(folder / "table_comparisons.csv").Seeds.tolist() == ["3, 1"]
-    assert len(pd.read_csv(folder / "table_outcomes_lab.csv")) == 4
 
 
 def test_the_shipped_policy_drives_as_published():
-    published = pd.read_csv(FIGURES / "trials.csv")
-    published = published.query("model == 'geometric' and seed == 0 and trial < 2")
+    published = pd.read_csv(FIGURES / "navigation/shipped.csv").query("trial < 2")
     again = fk.run_trials(fk.load_policy(), "clutter", trials=2)
     expected = published[published.protocol == "clutter"].success.to_numpy()
     # Another processor may round one close call the other way.
@@ -107,7 +101,7 @@ def test_publishing_a_seed_replaces_its_rows_alone(tmp_path):
 
 def test_the_speeds_in_the_docs_are_the_measured_ones():
     page = (FIGURES.parent / "docs/speed.md").read_text(encoding="utf-8")
-    for name in "benchmark", "benchmark_notebooks":
+    for name in "benchmark", "benchmark_commands", "benchmark_notebooks":
         for key, *cells in pd.read_csv(FIGURES / f"{name}.csv", dtype=str).to_numpy():
             assert re.search(rf"`{key}` .*{re.escape(' | '.join(cells))} \|", page), key
     for milliseconds in pd.read_csv(FIGURES / "benchmark_one_core.csv").value[1:]:

@@ -1,11 +1,13 @@
 import keras
 import numpy as np
 import pytest
-from futreg_keras.layers.memory import HEADER
 
 from futreg_keras import layers
 from futreg_keras.body import IDEAL
 from futreg_keras.data.images import crop_resize
+from futreg_keras.layers.version_1.memory import HEADER, Navigate, Remember
+from futreg_keras.layers.version_1.planner import Plan
+from futreg_keras.layers.version_1.sightings import Sightings
 from futreg_keras.poses import compose, relative
 from futreg_keras.sim.camera import render
 from futreg_keras.sim.scene import OFFICE, Scene
@@ -21,16 +23,16 @@ CASES = {
     "best": (layers.BestAction, [(5,), (5, 3)], {}),
     "rows": (layers.RowFilter, [(4, 4, 5), (4, 4, 4)], {}),
     "attention": (lambda: layers.TargetAttention(2, 3, 1.0, 2.0), [(4, 4, 5), TARGET], {}),
-    "sightings": (lambda: layers.Sightings(2), [(4, 4, 5)], {}),
+    "sightings": (lambda: Sightings(2), [(4, 4, 5)], {}),
     "warp": (
         lambda: layers.GroundCamera(60, height=0.2, ahead=0.1),
         [(8, 8, 3), (8, 8, 1), (3,)],
         {"operation": "forward"},
     ),
     "obstacles": (layers.GroundCamera, [(8, 8, 1)], {"operation": "obstacles"}),
-    "remember": (layers.Remember, [(HEADER + 8,), (6, 4), TARGET, (2, 2)], {}),
-    "plan": (lambda: layers.Plan(ACTIONS, 2), [(HEADER + 8,)], {}),
-    "navigate": (lambda: layers.Navigate(0.4), [(HEADER + 8,), (5,), (5, 3)], {}),
+    "remember": (Remember, [(HEADER + 8,), (6, 4), TARGET, (2, 2)], {}),
+    "plan": (lambda: Plan(ACTIONS, 2), [(HEADER + 8,)], {}),
+    "navigate": (lambda: Navigate(0.4), [(HEADER + 8,), (5,), (5, 3)], {}),
 }
 
 
@@ -114,7 +116,7 @@ def memory(goal=(0, 0), belief=0, spun=0, obstacles=((0, 0),)):
 
 
 def navigate(state, values):
-    action, state = layers.Navigate(0.4)(state, np.float32(values).reshape(1, -1), CANDIDATES[None])
+    action, state = Navigate(0.4)(state, np.float32(values).reshape(1, -1), CANDIDATES[None])
     return action.numpy()[0], state.numpy()
 
 
@@ -144,7 +146,7 @@ def test_it_stops_at_a_believed_goal_only_and_never_undoes_a_turn():
 
 def test_the_plan_goes_straight_unless_something_is_in_the_way():
     def best(obstacles):
-        return CANDIDATES[np.argmax(layers.Plan(ACTIONS)(memory((3, 0), 1, obstacles=obstacles)))]
+        return CANDIDATES[np.argmax(Plan(ACTIONS)(memory((3, 0), 1, obstacles=obstacles)))]
 
     np.testing.assert_allclose(best([(0, 0)]), (0.3, 0, 0))
     assert best([(0.7, y) for y in (-0.05, 0.1, 0.25)])[2] < 0
@@ -153,6 +155,6 @@ def test_the_plan_goes_straight_unless_something_is_in_the_way():
 
 def test_a_sighting_of_the_named_target_becomes_the_goal():
     sightings = np.float32([[[0.5, np.log(2), 12, 0], [-0.5, 0, 0, 0]]])
-    found, missed = (layers.Remember()(memory(), sightings, np.int32([t]))[0] for t in (0, 1))
+    found, missed = (Remember()(memory(), sightings, np.int32([t]))[0] for t in (0, 1))
     np.testing.assert_allclose(found[:3], (2 * np.cos(0.5), 2 * np.sin(0.5), 1), atol=0.01)
     assert not missed.numpy().any()

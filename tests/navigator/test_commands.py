@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import replace
+from dataclasses import astuple, replace
 
 import numpy as np
 import pytest
@@ -44,7 +44,7 @@ def home(tmp_path_factory):
     save_file(weights, home / "trunk/model.safetensors")
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("FUTREG_WORKSPACE", str(home / "workspace"))
-        patch.setattr(training, "Amounts", lambda: TINY)
+        patch.setattr(Amounts.__init__, "__defaults__", astuple(TINY))
         room = replace(fk.sim.scene.OFFICE, targets=("ball", "cone"))
         dataset = simulated_dataset(ROBOT, room, 2, 300, 3, "whole")
         groups = {"data/exploration": dataset.exploration, "ball": dataset.expert["ball"][:2]}

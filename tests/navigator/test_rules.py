@@ -116,3 +116,14 @@ def test_a_rule_saves_every_number_even_those_left_at_their_defaults():
     assert keras.saving.deserialize_keras_object(saved).radius == 0.2
     with pytest.raises(ValueError, match="margins"):
         navigation.Guard(radius=0.2, max_step=0.1, margins=1)
+
+
+@pytest.mark.parametrize("stalled", [0, 10, 10_000])
+@pytest.mark.parametrize("struck", [0, 1])
+def test_no_amount_of_waiting_makes_it_take_a_step_that_is_struck_out(stalled, struck):
+    moves, verdicts = ROBOT.candidates[:, 0] > 0, np.zeros((3, 18))
+    verdicts[struck] = moves
+    state = batch([0], [0], (0, 0, 0), [2, 0, 6] + [0] * 8, [0], [stalled, 24, 0.5, stalled, 9])
+    steer = navigation.Steer(stop_distance=0.4, max_turn=ROBOT.max_radians)
+    action, _, _ = steer(*batch(100 * moves, ROBOT.candidates), batch(*verdicts), *state)
+    assert np.flatnonzero(action).tolist() == [2]

@@ -44,10 +44,8 @@ class LocateTarget(Rule):
         named = flag(target[:, None] == ops.arange(self.targets))[:, None, None]
         u, depth = centres(width) + cells[..., 0], ops.exp(ops.clip(cells[..., 1], -2, 3))
         x, y = camera.locate(u, depth)
-        ahead, (near, _, slope) = (
-            ops.maximum(x - camera.ahead, 0.05),
-            scan_limits(camera, self.reach),
-        )
+        ahead = ops.maximum(x - camera.ahead, 0.05)
+        near, _, slope = scan_limits(camera, self.reach)
         foot, across = free_ahead(widened(scan), ahead, y, slope)
         ratio = (ops.maximum(foot, near) + ops.sum(named * np.float32(self.foot_gaps), -1)) / ahead
         ratio = ops.where(foot > 0, ratio, ops.minimum(ratio, 1.0))  # Its foot is below the frame.
@@ -60,27 +58,6 @@ class LocateTarget(Rule):
         claims = [camera.ahead + scale * ahead, scale * y, ops.sum(cells[..., 2:] * named, -1)]
         claims.append(ops.max(cells[..., 2:] - FAR * named, -1))
         return ops.reshape(ops.stack(claims, -1), (-1, height * width, 4))
-
-
-def agreeing(claims: Tensor, place: Tensor, across: float, along: float) -> Tensor:
-    """Which claims lie at `place` [B, 2], to within these shares of its distance, and a little."""
-    x, y = place[:, :1], place[:, 1:2]
-    distance = length(x, y)
-    dx, dy = claims[..., 0] - x, claims[..., 1] - y
-    beside, beyond = ops.abs(dy * x - dx * y) / distance, ops.abs(dx * x + dy * y) / distance
-    return flag((beside < across * (distance + 1)) & (beyond < along * (distance + 0.3)))
-
-
-def pooled(claims: Tensor, chosen: Tensor, plain_within: float) -> tuple[Tensor, Tensor]:
-    """The mean place [B, 2] of the chosen claims, and their joint logit [B, 1].
-
-    Near enough to be told from its neighbours, it must look more like this target than another.
-    """
-    logits = claims[..., 2:] - FAR * (1 - chosen[..., None])
-    place = ops.sum(ops.softmax(logits[..., 0])[..., None] * claims[..., :2], 1)
-    own, other = ops.split(ops.logsumexp(logits, 1), 2, 1)
-    is_plain = flag(length(place[:, :1], place[:, 1:]) < plain_within)
-    return place, own - 2 * is_plain * ops.relu(other - own)
 
 
 def moved(track: Tensor, action: Tensor) -> Tensor:
@@ -105,22 +82,22 @@ class TrackGoal(Rule):
 
     camera: dict[str, float]
     reach: float
-    across: float = 0.12
+    across: float = 0.12  # Claims agree within these shares of their distance, and a little.
     along: float = 0.5
-    adopt_above: float = -1.0
-    keep_above: float = -2.0
-    sure_above: float = 0.5
+    adopt_above: float = -1.0  # the sighting that makes a new goal,
+    keep_above: float = -2.0  # that bears one out,
+    sure_above: float = 0.5  # and that it takes to arrive
     sure_belief: float = 4.0
     most_belief: float = 6.0
-    most_gain: float = 2.0
-    miss: float = 1.5
+    most_gain: float = 2.0  # of belief, from one frame
+    miss: float = 1.5  # lost when a near goal should be seen and is not
     fade: float = 0.12  # at each step while the goal is hidden
     bearing_gain: float = 0.7
     range_gain: float = 0.55
     nearing_gain: float = 0.75
     most_retreat: float = 0.25  # A target that is half in view looks further away than it is.
     far_bonus: float = 1.0  # for each metre from two to four: a few pixels are worth a closer look
-    close_within: float = 0.6
+    close_within: float = 0.6  # metres, within which a sighting must pass `close_above` to count
     close_above: float = 3.0
     weak_loss: float = 0.3
     plain_within: float = 1.3
@@ -140,9 +117,7 @@ class TrackGoal(Rule):
         claims = claims - (penalty + FAR * (1 - trusted))[..., None] * np.float32([0, 0, 1, 1])
 
         tracking = belief > 0
-        again, support = pooled(
-            claims, agreeing(claims, goal, self.across, self.along), self.plain_within
-        )
+        again, support = self._sighting(claims, goal)
         confirmed = tracking & (support > self.keep_above)
         near = length(goal[:, :1], goal[:, 1:]) < self.dismiss_within
         miss = ops.where(near, self.miss, self.miss / 3)
@@ -157,10 +132,7 @@ class TrackGoal(Rule):
         refuted = tracking & (belief <= 0) & near & (loss > self.fade)
         dismissed = ops.where(refuted, ops.append(goal, dismissed[:, :-2], 1), dismissed)
 
-        peak = pick(claims[..., 2], claims[..., :2])
-        fresh, strength = pooled(
-            claims, agreeing(claims, peak, self.across, self.along), self.plain_within
-        )
+        fresh, strength = self._sighting(claims, pick(claims[..., 2], claims[..., :2]))
         rival = ops.maximum(belief, ops.where(confirmed, support + self.most_gain, -FAR))
         adopt = strength > ops.where(belief > 0, rival, self.adopt_above)
         goal = ops.where(adopt, fresh, goal)
@@ -169,15 +141,25 @@ class TrackGoal(Rule):
         track = ops.concatenate([goal * flag(belief > 0), belief, dismissed], 1)
         return track, flag(sure), ops.append(fresh, strength, 1)
 
+    def _sighting(self, claims: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
+        """The mean place [B, 2] of the claims that agree with `place`, and their joint logit."""
+        x, y = place[:, :1], place[:, 1:2]
+        distance, dx, dy = length(x, y), claims[..., 0] - x, claims[..., 1] - y
+        beside = ops.abs(dy * x - dx * y) / distance < self.across * (distance + 1)
+        beyond = ops.abs(dx * x + dy * y) / distance < self.along * (distance + 0.3)
+        logits = claims[..., 2:] - FAR * (1 - flag(beside & beyond)[..., None])
+        mean = ops.sum(ops.softmax(logits[..., 0])[..., None] * claims[..., :2], 1)
+        own, other = ops.split(ops.logsumexp(logits, 1), 2, 1)
+        # Near enough to be told from its neighbours, it must be more like this target than another.
+        is_plain = flag(length(mean[:, :1], mean[:, 1:]) < self.plain_within)
+        return mean, own - 2 * is_plain * ops.relu(other - own)
+
     def _fused(self, goal: Tensor, seen: Tensor) -> Tensor:
         mean = goal + self.bearing_gain * (seen - goal)
         old, new, between = (length(one[:, :1], one[:, 1:]) for one in (goal, seen, mean))
         change = ops.minimum(new - old, self.most_retreat * old * ops.clip(old - 0.3, 0.1, 1))
-        return (
-            mean
-            / between
-            * (old + ops.where(change < 0, self.nearing_gain, self.range_gain) * change)
-        )
+        gain = ops.where(change < 0, self.nearing_gain, self.range_gain)
+        return mean / between * (old + gain * change)
 
     def _in_plain_view(self, goal: Tensor, scan: Tensor) -> Tensor:
         camera = Camera(**self.camera)

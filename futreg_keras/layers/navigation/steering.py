@@ -7,7 +7,7 @@ from futreg_keras.layers.action import pick
 from futreg_keras.layers.common import Tensor, serialisable
 from futreg_keras.layers.navigation.rule import FAR, Rule, flag, length
 
-# Steps taken, turns of the first sweep, the last turn on the spot, such turns in a row, reversals.
+# Steps taken, turns spent in sweeps, the last turn on the spot, such turns in a row, reversals.
 HABIT_SIZE = 5
 _LEAST_SHARE, _CAUTION = 0.2, 0.75
 _DOUBTFUL = 0.3  # metres by which a goal that is not in plain sight may be nearer
@@ -78,15 +78,13 @@ class Steer(Rule):
         aim = ops.where(faces, bearing - _sign(bearing) * self.facing / 2, bearing)
         step = ops.where(there, _spin(ops.clip(aim, -self.max_turn, self.max_turn)), step)
 
-        sweeps = ops.minimum(
-            1 + flag(length(pose[:, :1], pose[:, 1:2]) > self.second_sweep), self.sweeps
-        )
+        has_left = length(pose[:, :1], pose[:, 1:2]) > self.second_sweep
+        sweeps = ops.minimum(1 + flag(has_left), self.sweeps)
         sweeping = ~has_goal & (swept < sweeps * (2 * np.pi / self.max_turn - 0.6))
         step = ops.where(sweeping, _spin(ops.where(swept > 0, -1.0, 1.0) * self.max_turn), step)
         exhausted = (prospect > self.hopeless) & ~sweeping
-        gives_up = (~has_goal & exhausted) | (
-            (taken >= self.patience) & (track[:, 2:3] < self.hunch)
-        )
+        overdue = (taken >= self.patience) & (track[:, 2:3] < self.hunch)
+        gives_up = (~has_goal & exhausted) | overdue
         step = ops.where(gives_up | (doubt > 0), _spin(_sign(spun) * self.max_turn), step)
         action = ops.where(arrived, 0.0, step)
 
@@ -111,7 +109,9 @@ class Steer(Rule):
         blocked, unseen, side = guard
         spins, turns = flag(length(steps[..., 0], steps[..., 1]) < 1e-4), steps[..., 2]
         values = ops.maximum(values - ops.max(values, 1, keepdims=True), -self.hopeless)
-        values -= spins * self.stall_cost * stalled * stalled / 4 + FAR * blocked
+        # However long it has stood here, a turn on the spot must beat a step that is struck out.
+        values -= spins * ops.minimum(self.stall_cost * stalled * stalled / 4, FAR / 4)
+        values -= FAR * blocked
         wish = pick(values, ops.stack([unseen, side, values], -1))
         looks = spins * wish[:, :1] * flag(turns * _sign(wish[:, 1:2]) > 0.99 * self.max_turn)
         values = ops.where(looks > 0, wish[:, 2:] - self.look_worth / 2, values)
