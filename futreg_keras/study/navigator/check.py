@@ -25,6 +25,7 @@ from futreg_keras.study.navigator.training import FEWEST_TO_HOLD_OUT, split
 _SPACING = 0.12  # metres, or as much in turns, between replayed frames
 _MOST_FRAMES, _PICTURES = 120, 6  # of one group of runs
 _FLOOR_METRES, _SIGHT_METRES, _CLOSE_METRES = 1.5, 3.0, 1.0
+_MOST_BLIND = 1.2  # metres
 _SIGHTED, _SURE = 0.0, 1.0  # logits
 _SAME_BEARING, _STOP_SLACK = np.radians(12), 0.17
 _MORE_RUNS = "Record more demonstrations of it, from other sides and in other places."
@@ -146,6 +147,11 @@ def check(policy: Policy, dataset: Dataset) -> Verdict:
         return Verdict(pd.DataFrame(), [problem], [], {})
     held_out, finds = split(dataset)[1], "sighting" in policy.network.output
     problems = calibrate(dataset.exploration, policy.robot)[1]
+    if (blind := camera.floor_depth(1.0)) > _MOST_BLIND:
+        problems.append(
+            f"The camera sees no floor for {blind:.1f} m ahead, so it cannot tell that the way is "
+            "free. Tilt it down or lower it, and record again."
+        )
     groups = {"exploration": Places(held_out.exploration)} if held_out.exploration else {}
     if not groups:
         problems.append("No exploration is held out. Put a run in held_out/exploration/.")
