@@ -137,7 +137,7 @@ def test_a_missing_egl_says_what_to_install():
 )
 def test_egl_is_chosen_only_on_headless_linux(platform, variables, expected):
     result = python(
-        f"import ctypes.util, logging, os, pathlib, sys; sys.platform = {platform!r}",
+        f"import ctypes.util, gymnasium, os, sys; sys.platform = {platform!r}",
         "ctypes.util.find_library = str",
         "import futreg_keras; print(os.environ.get('MUJOCO_GL'))",
         **{"DISPLAY": "", "WAYLAND_DISPLAY": ""} | variables,

@@ -28,11 +28,11 @@ def check_aspects(runs: Mapping[Path, Run], aspect: float, source: Path | str) -
 
 def check_distinct(runs: Mapping[Path, Run]) -> None:
     """A copy, even a trimmed one, would count twice or be scored against its own training."""
-    owners: dict[int, Path] = {}
+    owners: dict[tuple[int, bytes], Path] = {}
     sizes = {}
     for path, run in runs.items():
         times = np.zeros(len(run)) if run.times is None else run.times
-        keys = set((run.frame_hashes + np.c_[run.poses, times].view(np.uint64).sum(1)).tolist())
+        keys = set(zip(run.frame_hashes.tolist(), map(bytes, np.c_[run.poses, times]), strict=True))
         sizes[path] = len(keys)
         for other, shared in Counter(owners.setdefault(key, path) for key in keys).items():
             if other != path and shared > min(sizes[path], sizes[other]) / 2:
