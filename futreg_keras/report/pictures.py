@@ -160,7 +160,8 @@ def failures(sample: Sample, width: float = PAGE) -> Figure:
     for number, (above, *views) in enumerate(cells.T[:count]):
         (protocol, target), path = sample["settings"][number], sample["paths"][number]
         _plan(above, path, _trial(sample, protocol, target, sample["trials"][number]))
-        above.set_title(sample["captions"][number].replace(protocol, PROTOCOLS[protocol], 1))
+        caption = sample["captions"][number]
+        above.set_title(caption.replace(f"{protocol}: ", f"{PROTOCOLS[protocol]}\n", 1))
         for axes, frame, name in zip(
             views, sample["frames"][number], ("first", "last"), strict=True
         ):
