@@ -101,7 +101,7 @@ def test_publishing_a_seed_replaces_its_rows_alone(tmp_path):
 
 def test_the_speeds_in_the_docs_are_the_measured_ones():
     page = (FIGURES.parent / "docs/speed.md").read_text(encoding="utf-8")
-    for name in "benchmark", "benchmark_notebooks":
+    for name in "benchmark", "benchmark_commands", "benchmark_notebooks":
         for key, *cells in pd.read_csv(FIGURES / f"{name}.csv", dtype=str).to_numpy():
             assert re.search(rf"`{key}` .*{re.escape(' | '.join(cells))} \|", page), key
     for milliseconds in pd.read_csv(FIGURES / "benchmark_one_core.csv").value[1:]:
