@@ -96,7 +96,7 @@ def test_floor_plans_in_a_world_from_a_folder(tmp_path):
         "frames": np.zeros((2, 2, 120, 160, 3), np.uint8),
     }
     figure = pictures.failures(failed)
-    assert {"Blocked: jug", "Absent: tin", "obstacle", "1 m"} <= words(figure)
+    assert {"Blocked\njug", "Absent\ntin", "obstacle", "1 m"} <= words(figure)
     for axes, targets in zip(figure.axes, (1, 0), strict=False):
         assert axes.dataLim.intervalx == pytest.approx((10, 18), abs=0.2)
         assert [line.get_label() for line in axes.lines].count("target") == targets
