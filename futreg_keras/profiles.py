@@ -1,5 +1,6 @@
 """How much data and training each profile gets."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 
 
@@ -34,8 +35,8 @@ class Profile:
     regressor_updates: int
     geometric_updates: int
     decision_updates: int
-    decision_rate: float
     joint_updates: int
+    rates: Mapping[str, float]  # the learning rate of each policy's last stage
     validation_batches: int
     trials: int
     navigator: Amounts = Amounts()  # never less than `futreg train` uses
@@ -51,8 +52,10 @@ QUICK = Profile(
     regressor_updates=400,
     geometric_updates=1_000,
     decision_updates=500,
-    decision_rate=7e-4,  # after so short a warm-up, a higher rate can leave Q blind
     joint_updates=200,
+    # After so short a warm-up, a higher rate can leave Q blind.
+    rates=dict.fromkeys(["cloning", "cloning_labels", "q"], 7e-4)
+    | dict.fromkeys(["scene_linear", "scene_conv", "state_conv"], 1e-3),
     validation_batches=3,
     trials=2,
 )
@@ -66,8 +69,15 @@ PAPER = Profile(
     regressor_updates=3_000,
     geometric_updates=6_000,
     decision_updates=4_000,
-    decision_rate=2e-3,
-    joint_updates=3_000,
+    joint_updates=4_000,
+    rates={  # the best of scripts/tune.py
+        "cloning": 3e-3,
+        "cloning_labels": 3e-3,
+        "q": 3e-3,
+        "scene_linear": 3e-3,
+        "scene_conv": 3e-3,
+        "state_conv": 3e-3,
+    },
     validation_batches=12,
     trials=50,
     navigator=Amounts(

@@ -94,11 +94,11 @@ def train_state_regressor(study: Study, dynamics: Callable) -> tuple[keras.Model
     return regressor, history
 
 
-def train_baseline(study: Study, build: Callable) -> tuple[Policy, History]:
+def train_baseline(study: Study, build: Callable, rate: float = 1e-3) -> tuple[Policy, History]:
     keras.utils.set_random_seed(study.seed)
     scorer = build(study.spec)
     train, validation = study.decisions(scorer, batch_size=32, cost=cost)
-    schedule = Schedule(study.profile.decision_updates, study.profile.decision_rate)
+    schedule = Schedule(study.profile.decision_updates, rate)
     losses = {"action": "mae"} if "action" in scorer.output else {"values": choice_loss}
     weights = {"action": 10} if "action" in scorer.output else None
     with on_all_devices(scorer) as model:
@@ -120,12 +120,15 @@ def train_value(study: Study) -> tuple[keras.Model, History]:
     return value, history
 
 
+COMPARED = 4  # candidates for each example
+
+
 def train_together(
-    study: Study, regressor: keras.Model, value: keras.Model, own_losses: dict, compared: int = 4
+    study: Study, regressor: keras.Model, value: keras.Model, own_losses: dict, rate: float
 ) -> tuple[Policy, History]:
-    trainer = joint_trainer(regressor, value, study.spec, compared)
-    train, validation = study.decisions(trainer, batch_size=16, cost=cost, compared=compared)
-    schedule = Schedule(study.profile.joint_updates, rate=1e-3)
+    trainer = joint_trainer(regressor, value, study.spec, COMPARED)
+    train, validation = study.decisions(trainer, batch_size=16, cost=cost, compared=COMPARED)
+    schedule = Schedule(study.profile.joint_updates, rate)
     losses = own_losses | {"values": choice_loss, "value_now": "mae"}
     weights = {name: 10 if name in ("future", "reconstruction") else 1 for name in losses}
     with on_all_devices(trainer) as model:
@@ -135,15 +138,19 @@ def train_together(
     return Policy(network, study.targets, regressor, study.robot), history
 
 
-def train_scene_policy(study: Study, regressor_name: str, loss: Callable) -> tuple[Policy, History]:
+def train_scene_policy(
+    study: Study, regressor_name: str, loss: Callable, rate: float = 1e-3
+) -> tuple[Policy, History]:
     regressor, value = study.load(regressor_name), study.load("value")
     keras.utils.set_random_seed(study.seed)
-    return train_together(study, regressor, value, {"future": loss})
+    return train_together(study, regressor, value, {"future": loss}, rate)
 
 
-def train_state_policy(study: Study, regressor_name: str) -> tuple[Policy, History]:
+def train_state_policy(
+    study: Study, regressor_name: str, rate: float = 1e-3
+) -> tuple[Policy, History]:
     regressor = study.load(regressor_name)
     keras.utils.set_random_seed(study.seed)
     value = state_value(regressor.get_layer("encoder").output_shape[1:], study.spec)
     own_losses = {"reconstruction": pixel_error, "state_error": minimise}
-    return train_together(study, regressor, value, own_losses)
+    return train_together(study, regressor, value, own_losses, rate)

@@ -42,7 +42,9 @@ def pipeline(
         shaped = map(tf.ensure_shape, flat, [one.shape for one in like])
         return tf.nest.pack_sequence_as(first, list(shaped))
 
-    return tf.data.Dataset.counter().map(tensors).prefetch(2)
+    options = tf.data.Options()
+    options.autotune.enabled = False  # A fit's end would wait for the tuner's ever longer sleep.
+    return tf.data.Dataset.counter().map(tensors).prefetch(2).with_options(options)
 
 
 def add_noise(frames: np.ndarray, rng: np.random.Generator) -> np.ndarray:
@@ -74,11 +76,13 @@ def decisions(
     cost: Cost,
     candidates: np.ndarray,
     compared: int | None = None,
+    noisy: bool = False,
 ) -> Batch:
     """For the models that choose; half of a batch is mirrored. The label of "values" is `cost`.
 
     A frame is shown with all the candidates or, where imagining them all would be slow, with
-    `compared` random ones and with the expert's own action, whose future is known.
+    `compared` of them (the cheapest, and others at random) and with the expert's own action,
+    whose future is known. `noisy` adds what an autoencoder learns from.
     """
     mirrored = np.arange(size) < size // 2
     sign = np.where(mirrored[:, None], MIRRORED_POSE, 1)
@@ -94,9 +98,12 @@ def decisions(
     inputs = {"frame": frame, "target": examples.targets[rows]}
     labels = {"action": np.float32(examples.actions[rows] * sign)}
     if compared:
-        actions = candidates[rng.random(actions.shape[:2]).argsort()[:, :compared]]
+        order = rng.random(actions.shape[:2])
+        order[np.arange(size), cost(waypoints, actions).argmin(axis=1)] = -1
+        actions = candidates[order.argsort()[:, :compared]]
         inputs["action"] = np.float32(examples.future_actions[rows] * sign)
         labels["future"] = inputs["next_frame"] = view(examples.futures[rows])
+    if noisy:
         labels["reconstruction"], inputs["noisy_frame"] = frame, add_noise(frame, rng)
     inputs["candidates"], labels["values"] = actions, np.float32(cost(waypoints, actions))
     labels["value_now"] = np.float32(-cost(waypoints, np.zeros((1, 3))))

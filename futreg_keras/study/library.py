@@ -34,6 +34,19 @@ def _regressor(train: Callable[[Any], tuple[Any, Any]]) -> Recipe:
     return Recipe(train, ("autoencoder",), demonstrations=False)
 
 
+def _baseline(name: str, scorer: str) -> Recipe:
+    return Recipe(
+        lambda s: recipes.train_baseline(s, getattr(scorers, scorer), s.profile.rates[name])
+    )
+
+
+def _scene(name: str, start: str) -> Recipe:
+    return Recipe(
+        lambda s: recipes.train_scene_policy(s, start, losses.pixel_error, s.profile.rates[name]),
+        (start, "value"),
+    )
+
+
 def _navigator(kind: str) -> Recipe:
     def train(study: Any) -> tuple[Any, None]:
         runs = navigation.split(navigation.in_step(study.whole))[0]
@@ -58,20 +71,15 @@ RECIPES = {
     "geometric_regressor": Recipe(
         lambda s: recipes.train_geometric_regressor(s), demonstrations=False
     ),
-    "cloning": Recipe(lambda s: recipes.train_baseline(s, scorers.cloning)),
-    "cloning_labels": Recipe(lambda s: recipes.train_baseline(s, scorers.cloning_labels)),
-    "q": Recipe(lambda s: recipes.train_baseline(s, scorers.q_function)),
+    "cloning": _baseline("cloning", "cloning"),
+    "cloning_labels": _baseline("cloning_labels", "cloning_labels"),
+    "q": _baseline("q", "q_function"),
     "value": Recipe(lambda s: recipes.train_value(s)),
-    "scene_linear": Recipe(
-        lambda s: recipes.train_scene_policy(s, "linear_regressor", losses.pixel_error),
-        ("linear_regressor", "value"),
-    ),
-    "scene_conv": Recipe(
-        lambda s: recipes.train_scene_policy(s, "conv_regressor", losses.pixel_error),
-        ("conv_regressor", "value"),
-    ),
+    "scene_linear": _scene("scene_linear", "linear_regressor"),
+    "scene_conv": _scene("scene_conv", "conv_regressor"),
     "state_conv": Recipe(
-        lambda s: recipes.train_state_policy(s, "state_regressor"), ("state_regressor",)
+        lambda s: recipes.train_state_policy(s, "state_regressor", s.profile.rates["state_conv"]),
+        ("state_regressor",),
     ),
     **{kind: _navigator(kind) for kind in navigation.KINDS},
 }

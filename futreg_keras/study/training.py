@@ -2,6 +2,7 @@
 
 import functools
 import math
+import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -10,10 +11,13 @@ from typing import Any
 
 import keras
 import tensorflow as tf
+from numpy._core._multiarray_umath import __cpu_features__
 from tqdm import tqdm
 
 _CURVE_POINTS, _LONG_FIT, _STEPS_AT_ONCE = 20, 400, 10
 _WARM_UP, _LAST_RATE = 1 / 20, 0.02  # as shares of the updates and of the rate
+_BFLOAT16 = "auto_mixed_precision_onednn_bfloat16"
+HAS_BFLOAT16 = __cpu_features__.get("AVX512BF16", False)
 
 
 @functools.cache  # Two mirrored strategies in one process would confuse each other's messages.
@@ -26,6 +30,19 @@ def _strategy() -> tf.distribute.Strategy:
 
 
 @contextmanager
+def _bfloat16_convolutions() -> Iterator[None]:
+    """Twice as fast, on a processor that has the instructions. Weights stay float32."""
+    # Matrix products may hold geometry, for which three digits are too few.
+    exact = "MatMul,BatchMatMul,BatchMatMulV2,Einsum"
+    os.environ.setdefault("TF_AUTO_MIXED_PRECISION_GRAPH_REWRITE_ALLOWLIST_REMOVE", exact)
+    tf.config.optimizer.set_experimental_options({_BFLOAT16: HAS_BFLOAT16})
+    try:
+        yield
+    finally:
+        tf.config.optimizer.set_experimental_options({_BFLOAT16: False})
+
+
+@contextmanager
 def on_all_devices(model: keras.Model) -> Iterator[keras.Model]:
     """A twin of `model` to compile and fit, deterministically. `model` gets its weights.
 
@@ -33,7 +50,8 @@ def on_all_devices(model: keras.Model) -> Iterator[keras.Model]:
     """
     tf.config.experimental.enable_op_determinism()
     if _strategy().num_replicas_in_sync == 1:
-        yield keras.Model(model.input, model.output)
+        with _bfloat16_convolutions():
+            yield keras.Model(model.input, model.output)
         return
     with _strategy().scope():
         twin = keras.models.clone_model(model, recursive=True)

@@ -1,0 +1,48 @@
+"""Try the same learning rates for each of the paper's models, and record figures/tuning/.
+
+    python -m scripts.tune [MODEL ...]
+
+Each try has a quarter of the `paper` profile's updates in its last stage, and drives trials of a seed
+that is never published. The `paper` profile holds each model's `best` rate.
+"""
+
+import copy
+import sys
+from dataclasses import replace
+from functools import partial
+
+import pandas as pd
+
+import futreg_keras as fk
+from futreg_keras.profiles import PAPER
+from futreg_keras.study.experiments import trials_of
+from futreg_keras.study.library import LEARNED, RECIPES
+from scripts.records import run_missing
+
+RATES = (0.001, 0.003, 0.009)
+TRIAL_SEED, TRIALS = 100, 30
+SHORT = replace(PAPER, decision_updates=1_000, joint_updates=1_000)
+
+
+def tries(name: str) -> pd.DataFrame:
+    study, rows = fk.Study(PAPER, use_saved=False), []
+    for rate in RATES:
+        short = copy.copy(study)
+        short.profile = replace(SHORT, rates={name: rate})
+        short.load = study.load  # The regressors and the value keep their whole training.
+        policy, history = RECIPES[name].train(short)
+        trials = trials_of(study, name, policy=policy, trials=TRIALS, seed=TRIAL_SEED)
+        rows.append((name, rate, history.history["val_loss"][-1], 100 * trials.success.mean()))
+        print(*rows[-1], flush=True)
+    return pd.DataFrame(rows, columns=["model", "rate", "validation_loss", "success"]).round(4)
+
+
+def best(records: pd.DataFrame) -> dict[str, float]:
+    """Each model's rate with the most successes and, among equals, the lowest validation loss."""
+    ranked = records.sort_values(["success", "validation_loss"], ascending=[False, True])
+    return ranked.groupby("model").rate.first().to_dict()
+
+
+if __name__ == "__main__":
+    experiments = {name: partial(tries, name) for name in LEARNED}
+    run_missing(experiments, sys.argv[1:], fk.runtime.published() / "tuning")
