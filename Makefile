@@ -60,7 +60,7 @@ lint: .venv-lint/installed
 
 # make publish [SEEDS="1 2"]
 publish: install
-	$(BIN)/python scripts/publish.py $${SEEDS:+--seeds $$SEEDS}
+	$(BIN)/python -m scripts.publish $${SEEDS:+--seeds $$SEEDS}
 	$(BIN)/python -m scripts.redraw
 
 figures: install

@@ -8,24 +8,20 @@ shipped policy. All have training seed 0, and trial seed 0; settings were tuned 
 
 import argparse
 import shutil
-import subprocess
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
 import pandas as pd
 
 import futreg_keras as fk
 from futreg_keras.body import IDEAL, PRESETS
-from futreg_keras.data.files import write_file
 from futreg_keras.policy import SHIPPED
 from futreg_keras.sim import read_world
 from futreg_keras.sim.cached import simulated_dataset, usual_dataset
-from futreg_keras.study import samples
 from futreg_keras.study.navigator.check import check
-from futreg_keras.study.navigator.guard import with_guard
 from futreg_keras.study.navigator.training import Trainer, in_step, split
+from scripts.records import run_missing
 
 RECORDS = fk.runtime.published() / "navigation"
 OWN_STOP = {"open": 10, "blocked": 10, "hidden": 6, "absent": 6}  # trials of each target
@@ -115,18 +111,8 @@ def rival(name):
     return pd.concat(trials(name, policy, protocol, 20) for protocol in ("paper", "clutter"))
 
 
-def guarded():
-    study = fk.Study("paper", use_saved=False)
-    policy = study.policy("scene_conv")
-    both = {"scene_conv": policy, "scene_conv_guarded": with_guard(policy, fk.load_policy())}
-    parts = [trials(name, both[name], key, 20) for name in both for key in ("paper", "clutter")]
-    failures = samples.failures(study, policy, pd.concat(parts[:2], ignore_index=True))
-    np.savez_compressed(fk.runtime.published() / "failures.npz", **failures)
-    return pd.concat(parts)
-
-
 def experiments(gallery):
-    made = {"shipped": shipped, "cameras": other_cameras, "guard": guarded}
+    made = {"shipped": shipped, "cameras": other_cameras}
     made |= {name: partial(rival, name) for name in ("q_plus", "cloning_plus")}
     for room, world in ("office", None), ("gallery", gallery):
         for robot in "turtlebot3", "turtlebot4":
@@ -145,12 +131,7 @@ def main():
     parser.add_argument("names", nargs="*", help="the experiments; by default all")
     options = parser.parse_args()
     known = experiments(read_world(options.gallery, without=["sugar"]))
-    git = ["git", "-C", str(Path(__file__).parent), "rev-parse", "--short", "HEAD"]
-    commit = subprocess.check_output(git, text=True).strip()
-    for name in options.names or known:
-        if not (path := RECORDS / f"{name}.csv").exists():
-            print(f"== {name}", flush=True)
-            write_file(path, known[name]().assign(commit=commit).to_csv(index=False).encode())
+    run_missing(known, options.names, RECORDS)
 
 
 if __name__ == "__main__":

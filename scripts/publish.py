@@ -5,7 +5,7 @@ import dataclasses
 import io
 import json
 import platform
-import subprocess
+import shutil
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ import pandas as pd
 
 from futreg_keras import runtime
 from futreg_keras.data.files import write_file
+from scripts.records import commit
 
 if TYPE_CHECKING:
     from futreg_keras.study.study import Study
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
 FORMAT_VERSION = 1
 SEEDS = (0, 1, 2)
 HARDER = ("search", "clutter", "new_room")
+HARDER_TRIALS = 20  # of each target
 
 
 def _keep(folder: Path, name: str, table: pd.DataFrame, seed: int) -> None:
@@ -55,10 +57,9 @@ def _keep_samples(study: "Study", trials: pd.DataFrame, folder: Path) -> None:
 def _keep_provenance(study: "Study", folder: Path, **facts: Any) -> None:
     path = folder / "provenance.json"
     seeds = json.loads(path.read_bytes())["training_seeds"] if path.exists() else {}
-    git = ["git", "-C", str(Path(__file__).parent), "rev-parse", "HEAD"]
     packages = ("tensorflow", "keras", "mujoco", "numpy", "scipy", "pillow")
     seeds[str(study.seed)] = {
-        "commit": subprocess.run(git, capture_output=True, text=True).stdout.strip(),
+        "commit": commit(),
         "profile": dataclasses.asdict(study.profile),
         "python": platform.python_version(),
         "packages": {name: version(name) for name in packages},
@@ -72,21 +73,28 @@ def record(study: "Study", folder: Path) -> None:
     """Train and run whatever is not cached, and write this seed's records.
 
     Every seed gives every model's scores and protocols. The first also gives the controls, which
-    learn nothing, the learning curves and the pictures.
+    learn nothing, the geometric regressor, the learning curves, the pictures and the weights that
+    ship.
     """
-    from futreg_keras.study import evaluation, experiments
+    from futreg_keras import load_policy
+    from futreg_keras.study import evaluation, experiments, shipped
     from futreg_keras.study.library import RECIPES
+    from futreg_keras.study.navigator.guard import with_guard
     from futreg_keras.study.navigator.training import KINDS
 
     first = study.seed == SEEDS[0]
     policies = {name: study.policy(name) for name in study.policy_names()}
-    kinds = ("linear", "conv", "state", "geometric")
+    kinds = ("linear", "conv", "state", *["geometric"] * first)
     regressors = {f"{kind}_regressor": study.regressor(kind) for kind in kinds}
     regressors |= {name: policies[name].regressor for name in ("scene_linear", "scene_conv")}
     scores = evaluation.prediction_scores(regressors, study.pairs(study.held_out))
     errors = evaluation.action_errors(study, policies)
     parts = [experiments.table2_trials(study)]
-    parts += [experiments.trials_of(study, name, HARDER) for name in (*policies, "expert")]
+    for name in *policies, "expert":
+        parts.append(experiments.trials_of(study, name, HARDER, trials=HARDER_TRIALS))
+    guarded = with_guard(policies["scene_conv"], load_policy())
+    for protocol, count in ("paper", None), ("clutter", HARDER_TRIALS):
+        parts.append(experiments.trials_of(study, "scene_conv_guarded", [protocol], guarded, count))
     trials = pd.concat(parts, ignore_index=True)
 
     records = {"prediction_scores": scores, "action_errors": errors, "trials": trials}
@@ -96,6 +104,8 @@ def record(study: "Study", folder: Path) -> None:
         ).reset_index(0)
         records["curves"] = curves.drop(columns="seconds")
         _keep_samples(study, trials, folder)
+        shutil.rmtree(shipped.FOLDER, ignore_errors=True)
+        shipped.write(policies)
     else:
         controls = ["copy", "constant", *experiments.CONTROLS]
         records = {name: table[~table.model.isin(controls)] for name, table in records.items()}

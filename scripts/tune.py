@@ -2,8 +2,9 @@
 
     python -m scripts.tune [MODEL ...]
 
-Each try has a quarter of the `paper` profile's updates in its last stage, and drives trials of a seed
-that is never published. The `paper` profile holds each model's `best` rate.
+Each try drives trials of a seed that is never published, and the `paper` profile holds each model's
+`best` rate. The baselines train in full. Joint training, whose updates cost seven times as much, is
+cut to a quarter.
 """
 
 import copy
@@ -19,9 +20,9 @@ from futreg_keras.study.experiments import trials_of
 from futreg_keras.study.library import LEARNED, RECIPES
 from scripts.records import run_missing
 
-RATES = (0.001, 0.003, 0.009)
+RATES = (0.001, 0.002, 0.004)
 TRIAL_SEED, TRIALS = 100, 30
-SHORT = replace(PAPER, decision_updates=1_000, joint_updates=1_000)
+SHORT = replace(PAPER, joint_updates=PAPER.joint_updates // 4)
 
 
 def tries(name: str) -> pd.DataFrame:

@@ -44,6 +44,7 @@ def simulated_dataset(
     demonstrations: int = 8,
     size: int | str = 64,
     seed: int = 0,
+    first_demonstration: int = 0,
 ) -> Dataset:
     """Runs of `exploration_steps` frames at 10 Hz, and `demonstrations` runs to each target.
 
@@ -70,6 +71,7 @@ def simulated_dataset(
         bar.update()
         return run
 
+    numbers = range(first_demonstration, first_demonstration + demonstrations)
     total = exploration_runs + demonstrations * len(room.targets)
     with tqdm(total=total, desc="Recording", unit="run", delay=2) as bar:
         exploration = [
@@ -77,9 +79,7 @@ def simulated_dataset(
             for index in range(exploration_runs)
         ]
         demonstrated = {
-            name: [
-                record(recorder.demonstration_path, i, target=name) for i in range(demonstrations)
-            ]
+            name: [record(recorder.demonstration_path, i, target=name) for i in numbers]
             for name in (room.targets if demonstrations else ())
         }
     return Dataset(exploration, demonstrated, robot=robot)

@@ -122,6 +122,12 @@ class Study:
         return quote(self.profile.name, safe="") + f"-{digest(changed)[:8]}" * bool(changed)
 
     @property
+    def description(self) -> str:
+        """A sentence for the captions of its figures and tables."""
+        source = "Simulated" if self.simulated else "From recorded runs"
+        return f"{source}, with the {self.profile.name} profile and one training seed."
+
+    @property
     def results(self) -> Path:
         """Where this study's figures and tables go; never among the published ones."""
         return workspace() / "results" / self.name
