@@ -68,4 +68,8 @@ figures: install
 
 bench: install .venv-bench/installed
 	$(BIN)/python benchmarks/run.py $(PEER)/python
+	$(BIN)/python benchmarks/one_core.py
+	$(BIN)/python benchmarks/calls.py
 	$(BIN)/python benchmarks/commands.py
+	$(BIN)/python benchmarks/paper.py
+	$(BIN)/python -m scripts.redraw

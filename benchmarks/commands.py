@@ -1,13 +1,15 @@
-"""`futreg train` and `futreg check` on the usual data set, from a cold cache."""
+"""Reading a data set, `futreg train` and `futreg check`, on the usual one and on ten times it."""
 
 import os
-import resource
 import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import futreg_keras as fk
@@ -16,32 +18,56 @@ from futreg_keras.sim.cached import usual_dataset
 
 ROBOT = "turtlebot3"
 KEYS = ("radius", "camera_height", "camera_ahead", "camera_pitch", "field_of_view")
+READ = (
+    "import sys; from futreg_keras.data.dataset import cached_dataset as f; f(sys.argv[1], 'whole')"
+)
+FUTREG = ("-m", "futreg_keras.cli")
 
-dataset, rows = usual_dataset(ROBOT), []
-with tempfile.TemporaryDirectory() as scratch:
-    data, policy = Path(scratch, "data"), Path(scratch, "policy")
 
-    def write(group, runs):
-        for run in runs:
-            write_run(data / group / run.name, run)
+def write(folder, runs, copies):
+    """Each copy is a little darker and somewhere else, so that none is taken for a backup."""
 
-    def timed(name, *arguments):
-        started = time.perf_counter()
-        command = [sys.executable, "-m", "futreg_keras.cli", *arguments]
-        subprocess.run(command, env=os.environ | {"FUTREG_WORKSPACE": scratch})
-        peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1000
-        rows.append((name, round(time.perf_counter() - started), round(peak)))
+    def write_copy(run, copy):
+        frames = np.maximum(run.frames, copy) - np.uint8(copy)
+        moved = replace(run, frames=frames, poses=run.poses + (copy, 0, 0))
+        write_run(folder / f"{run.name}-{copy}", moved)
 
-    write("exploration", dataset.exploration)
-    *first, last = dataset.targets
-    for target in first:
-        write(f"expert/{target}", dataset.expert[target])
-    (data / "robot.toml").write_text("".join(f"{k} = {getattr(dataset.robot, k)}\n" for k in KEYS))
-    timed("train", "train", data, "--out", f"{policy}-first")
-    write(f"expert/{last}", dataset.expert[last])
-    timed("add_a_target", "train", data, "--out", policy)
-    timed("check", "check", policy, data)
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(write_copy, runs * copies, np.repeat(range(copies), len(runs))))
 
-table = pd.DataFrame(rows, columns=["command", "seconds", "peak_memory_so_far_mb"])
-table.to_csv(fk.runtime.published() / "benchmark_commands.csv", index=False)
-print(table.to_string(index=False))
+
+def timed(workspace, *arguments):
+    """Seconds, and the most memory that the command held."""
+    started, environment = time.perf_counter(), os.environ | {"FUTREG_WORKSPACE": workspace}
+    process = subprocess.Popen([sys.executable, *arguments], env=environment)
+    *_, usage = os.wait4(process.pid, 0)
+    return f"{time.perf_counter() - started:.0f} s, {usage.ru_maxrss / 1e6:.1f} GB"
+
+
+def measure(dataset, copies):
+    with tempfile.TemporaryDirectory() as scratch:
+        data, policy = Path(scratch, "data"), Path(scratch, "policy")
+        *first, last = dataset.targets
+        write(data / "exploration", dataset.exploration, copies)
+        for target in first:
+            write(data / "expert" / target, dataset.expert[target], copies)
+        settings = [f"{key} = {getattr(dataset.robot, key)}\n" for key in KEYS]
+        (data / "robot.toml").write_text("".join(settings))
+        times = {"Reading it for the first time": timed(scratch, "-c", READ, data)}
+        times["Reading it again"] = timed(scratch, "-c", READ, data)
+        times["`futreg train`, once it is read"] = timed(
+            scratch, *FUTREG, "train", data, "--out", f"{policy}-first"
+        )
+        write(data / "expert" / last, dataset.expert[last], copies)
+        times["The same, with a target added"] = timed(
+            scratch, *FUTREG, "train", data, "--out", policy
+        )
+        times["`futreg check`"] = timed(scratch, *FUTREG, "check", policy, data)
+        print(times, flush=True)
+        return times
+
+
+usual = usual_dataset(ROBOT)
+table = pd.DataFrame({"The usual data set": measure(usual, 1), "Ten times it": measure(usual, 10)})
+table.rename_axis("Command").to_csv(fk.runtime.published() / "benchmark_commands.csv")
+print(table.to_string())

@@ -1,7 +1,7 @@
-"""`make bench`: speed beside the same network in PyTorch. Writes figures/benchmark*.csv.
+"""`make bench`: speed beside the same network in PyTorch. Writes figures/benchmark.csv.
 
-Run it on a quiet Linux machine. The two sides take turns on the same cores, and each figure is a
-median.
+Run it on a quiet Linux machine. The two sides take turns on the same cores, and each round has its
+own ratio, against the peer's fastest mode in that round.
 """
 
 import dataclasses
@@ -23,12 +23,9 @@ import pandas as pd
 import futreg_keras as fk
 from futreg_keras.models import regressors, scorers
 from futreg_keras.profiles import PAPER, QUICK
-from futreg_keras.study.evaluation import image_scores
 
 HERE = Path(__file__).parent
-ROUNDS, UPDATES, DECISIONS = 9, QUICK.regressor_updates, 300
-QUALITY_SEEDS = (0, 1, 2)
-BUDGETS = (25, 50, 100, 200, 400, 800, 1600, 3200)
+ROUNDS, UPDATES, PEER_UPDATES, DECISIONS = 7, QUICK.regressor_updates, 100, 300
 # What `import futreg_keras` asks of malloc, for the peer too.
 MALLOC = {
     "MALLOC_TRIM_THRESHOLD_": str(512 << 20),
@@ -38,9 +35,9 @@ MALLOC = {
 
 
 @contextmanager
-def cold(study: fk.Study, seed: int = 0, **updates: int) -> Iterator[fk.Study]:
+def cold(study: fk.Study, **updates: int) -> Iterator[fk.Study]:
     """The study with nothing cached, so that it really trains."""
-    study.profile, study.seed = dataclasses.replace(PAPER, **updates), seed
+    study.profile = dataclasses.replace(PAPER, **updates)
     with (
         tempfile.TemporaryDirectory() as scratch,
         mock.patch.dict(os.environ, FUTREG_WORKSPACE=scratch),
@@ -107,51 +104,24 @@ def decide(policy: fk.Policy, frames: np.ndarray) -> float:
     return 1000 * np.median(np.diff(clock))
 
 
-def time_to_quality(study: fk.Study, seed: int) -> dict[str, float]:
-    """Seconds in `fit()`, tracing included: the conv regressor's whole training, and the
-    shortest of some whole geometric trainings that scores as well."""
-    held_out = study.pairs(study.held_out)
-
-    def fit(kind: str, **updates: int) -> tuple[float, float]:
-        with cold(study, seed, **updates):
-            model = study.regressor(kind)
-            curves = study.curves(f"{kind}_regressor", *["autoencoder"] * (kind == "conv"))
-        seconds = sum(curve.seconds.iloc[-1] for curve in curves.values())
-        return seconds, image_scores(model.predict_on_batch, held_out)["ssim"]
-
-    baseline, wanted = fit("conv")
-    for budget in BUDGETS:
-        seconds, ssim = fit("geometric", geometric_updates=budget)
-        if ssim >= wanted:
-            print(f"SSIM {wanted:.3f} in {baseline:.0f} s; {ssim:.3f} in {budget} updates")
-            return {"ours": seconds, "conv": baseline}
-    raise RuntimeError(f"The geometric regressor never reached an SSIM of {wanted:.3f}.")
-
-
 def main() -> None:
     study = fk.Study(PAPER, use_saved=False)
     policy, frames = scene_conv(study), study.pairs(study.train).frames[:DECISIONS]
-    rounds: dict[str, list[dict[str, float]]] = {"train": [], "decide": []}
+    rows = []
     with peer(sys.argv[1], study, policy) as ask:
         ask("train", 10), ask("decide", 10)  # Compiling is not timed.
-        for _ in range(ROUNDS):
-            rounds["train"].append({"ours": train(study)} | ask("train", UPDATES))
-            rounds["decide"].append({"ours": decide(policy, frames)} | ask("decide", DECISIONS))
-    rounds["time_to_quality"] = [time_to_quality(study, seed) for seed in QUALITY_SEEDS]
-
-    rows = []
-    for measure, results in rounds.items():
-        print(measure, pd.DataFrame(results).round(2), sep="\n")
-        medians = pd.DataFrame(results).median()
-        ours = medians.pop("ours")
-        if measure == "train":  # a rate; the others are times
-            rows.append((measure, ours, medians.max(), ours / medians.max()))
-        else:
-            rows.append((measure, ours, medians.min(), medians.min() / ours))
-    table = pd.DataFrame(rows, columns=["measure", "ours", "baseline", "speedup"]).round(2)
+        for number in range(1, ROUNDS + 1):
+            ours, theirs = train(study), ask("train", PEER_UPDATES)
+            best = max(theirs, key=theirs.get)
+            rows.append(("train", number, ours, theirs[best], best, ours / theirs[best]))
+            ours, theirs = decide(policy, frames), ask("decide", DECISIONS)
+            best = min(theirs, key=theirs.get)
+            rows.append(("decide", number, ours, theirs[best], best, theirs[best] / ours))
+            print(*rows[-2:], sep="\n", flush=True)
+    columns = ["measure", "round", "ours", "baseline", "baseline_mode", "speedup"]
+    table = pd.DataFrame(rows, columns=columns).round(2)
     table.to_csv(fk.runtime.published() / "benchmark.csv", index=False)
-    print(table.to_string(index=False))
-    subprocess.run([sys.executable, HERE / "one_core.py"], check=True)
+    print(table.groupby("measure").speedup.describe())
 
 
 if __name__ == "__main__":

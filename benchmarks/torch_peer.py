@@ -1,4 +1,4 @@
-"""`scene_conv` in PyTorch, channels-last and batched, both eager and compiled.
+"""`scene_conv` in PyTorch, channels-last and batched: eager and compiled, in two precisions.
 
 `run.py` starts this with a file of weights and frames, and asks for one measurement a line.
 """
@@ -100,7 +100,7 @@ class Decider(nn.Module):
         return 5 * self.value(elu(self.join(torch.cat([found, around], 1))))[:, 0]
 
 
-def trainer(arrays: Arrays, compiled: bool) -> Callable[[int], float]:
+def trainer(arrays: Arrays, compiled: bool, bfloat16: bool) -> Callable[[int], float]:
     """A function from a number of updates to the frames a second that they ran at."""
     model = Regressor(arrays).to(memory_format=torch.channels_last)
     loss = torch.compile(model) if compiled else model
@@ -113,7 +113,9 @@ def trainer(arrays: Arrays, compiled: bool) -> Callable[[int], float]:
         started = time.perf_counter()
         for rows in torch.randint(len(now), (updates, 32)):
             optimiser.zero_grad()
-            loss(frames[now[rows]] / 255, actions[rows], frames[later[rows]] / 255).backward()
+            with torch.autocast("cpu", enabled=bfloat16):
+                error = loss(frames[now[rows]] / 255, actions[rows], frames[later[rows]] / 255)
+            error.backward()
             nn.utils.clip_grad_norm_(model.parameters(), 2.0, foreach=True)
             optimiser.step()
         return 32 * updates / (time.perf_counter() - started)
@@ -121,17 +123,18 @@ def trainer(arrays: Arrays, compiled: bool) -> Callable[[int], float]:
     return train
 
 
-def decider(arrays: Arrays, compiled: bool) -> Callable[[int], float]:
+def decider(arrays: Arrays, compiled: bool, bfloat16: bool) -> Callable[[int], float]:
     """A function from a number of decisions to their median milliseconds."""
     model = Decider(arrays).to(memory_format=torch.channels_last).eval()
     values = torch.compile(model, options={"freezing": True}) if compiled else model
     frames = arrays["frames"]
-    with torch.no_grad():
-        torch.testing.assert_close(  # Or it would not be the same network.
-            values(torch.from_numpy(frames[0])), torch.tensor(arrays["values"]), atol=1e-3, rtol=0
-        )
+    with torch.no_grad(), torch.autocast("cpu", enabled=bfloat16):
+        answer, expected = values(torch.from_numpy(frames[0])), torch.tensor(arrays["values"])
+    # Or it would not be the same network.
+    torch.testing.assert_close(answer.float(), expected, atol=0.2 if bfloat16 else 1e-3, rtol=0)
 
     @torch.no_grad()
+    @torch.autocast("cpu", enabled=bfloat16)
     def decide(count: int) -> float:
         clock = [time.perf_counter()]
         for frame in frames[:count]:
@@ -144,9 +147,11 @@ def decider(arrays: Arrays, compiled: bool) -> Callable[[int], float]:
 
 def main() -> None:
     arrays = dict(np.load(sys.argv[1]))
-    modes = {"eager": False, "compiled": True}
+    modes = {"eager": (False, False), "compiled": (True, False)}
+    if torch.cpu._is_avx512_bf16_supported():
+        modes |= {"eager bfloat16": (False, True), "compiled bfloat16": (True, True)}
     measures = {
-        name: {mode: make(arrays, compiled) for mode, compiled in modes.items()}
+        name: {mode: make(arrays, *how) for mode, how in modes.items()}
         for name, make in (("train", trainer), ("decide", decider))
     }
     for line in sys.stdin:

@@ -20,15 +20,16 @@ from futreg_keras import runtime
 from futreg_keras.body import PRESETS
 from futreg_keras.data.files import write_file
 from futreg_keras.report import architectures, charts, pictures, tables
-from futreg_keras.report.names import label
+from futreg_keras.report.floats import save_float
+from futreg_keras.report.names import in_order, label
 from futreg_keras.report.statistics import complete, interval
-from futreg_keras.report.style import COLUMN, save_figure
 from scripts import captions
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MARKED = re.compile(r"^(<!-- table ([\w-]+):?(.*?)-->\n).*?^(<!-- end table -->)", re.M | re.S)
 
+TRAINED_ON = 28  # demonstrations of each target in the `paper` profile; four more validate
 OWN_STOP = ("open", "blocked", "hidden", "absent")
 CHARTED = ("paper", "search", "clutter", "new_room")
 # Each is (model, other model, protocol). One with no records is left out.
@@ -41,14 +42,25 @@ COMPARISONS = {
         ("scene_conv", "cloning", "paper"),
         ("scene_conv", "cloning_labels", "paper"),
         ("scene_conv", "scene_conv_wrong_name", "paper"),
+        ("scene_conv_guarded", "scene_conv", "paper"),
+        ("scene_conv_guarded", "scene_conv", "clutter"),
+    ],
+    "table_fair_comparisons": [
+        ("scene_conv", "q_equal_labels", "paper"),
+        ("scene_conv", "q_equal_time", "paper"),
+        ("scene_plain", "scene_linear", "paper"),
+        ("scene_conv", "scene_plain", "paper"),
+        ("scene_geometric", "scene_conv", "paper"),
+        ("scene_geometric", "q", "paper"),
+    ],
+    "table_condition_comparisons": [
+        ("scene_conv", other, condition)
+        for other in ("q", "scene_linear")
+        for condition in ("4 demos", "8 demos", "Scanned room")
     ],
     "table_navigation_comparisons": [
         (*pair, protocol)
-        for pair in (
-            ("geometric", "q_plus"),
-            ("geometric", "cloning_plus"),
-            ("scene_conv_guarded", "scene_conv"),
-        )
+        for pair in (("geometric", "q_plus"), ("geometric", "cloning_plus"))
         for protocol in ("paper", "clutter")
     ],
 }
@@ -126,11 +138,51 @@ def navigation_tables(trials: pd.DataFrame) -> dict[str, pd.DataFrame]:
     }
     for world, own in stopping.groupby("world"):  # All at once overfill a page.
         made[f"table_outcomes_{world}"] = tables.outcome_table(own).set_index("Robot")
-        made[f"table_outcomes_{world}"].attrs = {"setting": f" World: {world}."}
+        made[f"table_outcomes_{world}"].attrs = {}  # No row is the best: each has its own task.
     for name in "table_cameras", "table_ablations":
         made[name] = made[name].drop(columns="Protocol")
     made["table_cameras"] = made["table_cameras"].set_index("Robot")
     return made
+
+
+def _by_demonstrations(trials: pd.DataFrame, records: Path) -> pd.DataFrame:
+    few = _trials(*sorted(records.glob("verdict/demonstrations_*.csv")))
+    usual = trials[(trials.protocol == "paper") & trials.model.isin(few.model)]
+    return pd.concat([few, usual.assign(demonstrations=TRAINED_ON)], ignore_index=True)
+
+
+def _tuning(records: Path) -> pd.DataFrame:
+    tries = pd.concat(map(pd.read_csv, records.glob("tuning/*.csv")))
+    tries["cell"] = tries.apply(
+        lambda row: f"{row.success:.1f} ({row.validation_loss:.2f})", axis=1
+    )
+    table = tries.pivot(index="model", columns="rate", values="cell").loc[in_order(tries.model)]
+    return table.rename(index=label, columns="Rate {}".format).rename_axis("Model")
+
+
+def verdict_tables(trials: pd.DataFrame, records: Path) -> dict[str, pd.DataFrame]:
+    """The tables of docs/verdict.md."""
+    names = ("equal_labels", "equal_time", "plain", "sharp")
+    usual = trials.query("protocol == 'paper' and model in ('q', 'scene_linear', 'scene_conv')")
+    fair = pd.concat([usual, _trials(*(records / f"verdict/{name}.csv" for name in names))])
+    swept = _by_demonstrations(trials, records).sort_values("demonstrations", kind="stable")
+    # Each condition takes a protocol's place, and so gets a column.
+    conditions = pd.concat(
+        [
+            swept.assign(protocol=swept.demonstrations.map("{:.0f} demos".format)),
+            _trials(records / "verdict/gallery.csv").assign(protocol="Scanned room"),
+        ]
+    ).drop(columns=["robot", "world"])
+    compared = _compared(conditions, "table_condition_comparisons")
+    return {
+        "table_tuning": _tuning(records),
+        "table_fair": tables.table2(fair).drop(columns="Paper (real)"),
+        "table_fair_comparisons": _compared(fair, "table_fair_comparisons").drop(
+            columns="Protocol"
+        ),
+        "table_conditions": tables.protocol_table(conditions).drop(columns="Seeds, trials"),
+        "table_condition_comparisons": compared.rename(columns={"Protocol": "Condition"}),
+    }
 
 
 def all_tables(records: Path) -> dict[str, pd.DataFrame]:
@@ -152,7 +204,7 @@ def all_tables(records: Path) -> dict[str, pd.DataFrame]:
         "table_comparisons": _compared(trials, "table_comparisons"),
         "table_summary": _means(pd.concat([trials, shipped])),
     }
-    made |= navigation_tables(navigation)
+    made |= verdict_tables(trials, records) | navigation_tables(navigation)
     return {name: table for name, table in made.items() if len(table)}
 
 
@@ -161,6 +213,10 @@ def page_tables(records: Path) -> dict[str, pd.DataFrame]:
     shares = _read(records, "coverage").set_index("case").rename(index=str.capitalize)
     shares.columns = ["Interval holds the rate (%)", "Equal models told apart (%)"]
     return {"coverage": (100 * shares).map("{:.1f}".format).rename_axis("Case")}
+
+
+def _navigation(sample: dict[str, np.ndarray]) -> Figure:
+    return pictures.grid({"Frame": sample["frames"], "Map": sample["maps"]}, [*sample["titles"]])
 
 
 def all_figures(records: Path) -> dict[str, Figure]:
@@ -174,6 +230,7 @@ def all_figures(records: Path) -> dict[str, Figure]:
         ("imagined_futures", pictures.futures, "futures"),
         ("values_over_actions", pictures.values, "values"),
         ("failures", pictures.failures, "failures"),
+        ("navigation", _navigation, "navigation"),
     ):
         if (path := records / f"{sample}.npz").exists():
             with np.load(path) as arrays:
@@ -182,6 +239,7 @@ def all_figures(records: Path) -> dict[str, Figure]:
         {name: own for name, own in curves.query("seed == 0").groupby("model") if name in CURVES}
     )
     made["success"] = charts.success_rates(models)
+    made["demonstrations"] = charts.demonstrations(_by_demonstrations(trials, records))
     made["protocols"] = charts.success_rates(models, CHARTED)
     return made
 
@@ -215,21 +273,15 @@ def filled(page: str, made: dict[str, pd.DataFrame]) -> str:
 def redraw(records: Path, folder: Path, pages: list[Path]) -> None:
     """Every table and figure, a gallery of them, and the pages' tables."""
     made, figures = all_tables(records), all_figures(records)
-    names, notes = [*made, *figures], captions.notes(_trials(records / "trials.csv"))
+    names = [*made, *figures]
     for old in list(folder.glob("*.float.tex")):  # Drawn earlier, from records that are gone.
         if (name := old.name.removesuffix(".float.tex")) not in names:
             kinds = ("csv", "tex") if name.startswith("table") else ("pdf", "png")
             for path in old, *(folder / f"{name}.{kind}" for kind in kinds):
                 path.unlink(missing_ok=True)
-    for name, table in made.items():
-        tables.save_table(table, folder, name)
-        snippet = captions.table_float(name, table, notes[name])
-        write_file(folder / f"{name}.float.tex", snippet.encode())
-    for name, figure in figures.items():
-        save_figure(figure, folder, name)
-        snippet = captions.figure_float(name, figure.get_figwidth() > COLUMN, notes[name])
-        write_file(folder / f"{name}.float.tex", snippet.encode())
-        plt.close(figure)
+    for name, thing in (made | figures).items():
+        save_float(thing, folder, name, captions.CAPTIONS[name])
+    plt.close("all")
     write_file(folder / "gallery.tex", captions.gallery([*made], [*figures]).encode())
     shown = made | page_tables(records)
     for page in pages:

@@ -1,11 +1,17 @@
 """Conveniences for the notebooks."""
 
-from pathlib import Path
+from typing import TYPE_CHECKING
 
 import matplotlib.pyplot as plt
+import pandas as pd
+from IPython.display import display
 from matplotlib.figure import Figure
 
-from futreg_keras.report.style import save_figure
+from futreg_keras.report.captions import CAPTIONS
+from futreg_keras.report.floats import save_float
+
+if TYPE_CHECKING:
+    from futreg_keras.study.study import Study
 
 NEEDS_DEMONSTRATIONS = (
     "Nothing is trained or scored here without demonstrations. Record runs under expert/<target>/ "
@@ -17,8 +23,19 @@ NEEDS_ROBOT = (
 )
 
 
-def show(figure: Figure, folder: Path | None = None, name: str = "") -> None:
-    """Display a figure, and save it as PDF and PNG if given a folder."""
-    if folder is not None:
-        save_figure(figure, folder, name)
+def keep(study: "Study", name: str, thing: pd.DataFrame | Figure, caption: str = "") -> None:
+    """Display a table or a figure, and save it in `study.results` with a captioned LaTeX float.
+
+    The notebooks' own names need no `caption`.
+    """
+    caption = f"{caption or CAPTIONS.get(name, name)} {study.description}"
+    save_float(thing, study.results, name, caption)
+    if isinstance(thing, Figure):
+        show(thing)
+    else:
+        display(thing)
+
+
+def show(_: Figure) -> None:
+    """Display the figure that has just been drawn."""
     plt.show()

@@ -32,7 +32,7 @@ class ShippedStudy(Study):
     """A study of the shipped weights, which trains nothing.
 
     It meets the published tables' own held-out demonstrations, and the first of their trials. Its
-    other runs are those of the `quick` profile, so that it need not record all that the weights saw.
+    other runs are those of the `quick` profile, so it need not record all that the weights saw.
     """
 
     def __init__(self) -> None:

@@ -58,7 +58,9 @@ def test_the_notebooks_train_what_the_library_does_and_an_edit_reaches_the_table
     run(10, until='study.save("columns"')
     assert run(5)["policies"]["scene_conv"].network.count_params() < before
     assert "columns" in pd.read_csv(study.results / "table1.csv").Model.tolist()
-    assert "columns" in run(7)["futures"]["models"]
+    assert "columns" in [*run(7)["futures"].values()][0]["models"]
+    snippet = (study.results / "imagined_futures.float.tex").read_text()
+    assert "{imagined_futures.pdf}" in snippet and "From recorded runs, with the tiny" in snippet
 
 
 def test_exploration_alone_runs_through(record, monkeypatch, capsys):
