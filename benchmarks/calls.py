@@ -66,12 +66,12 @@ def over_rosbridge(index):
 calls = {
     "Gymnasium steps, with random actions": (gymnasium_steps, 100),
     "TF-Agents steps, with the shipped policy": (tf_agents_steps, 50),
-    "Frames from one `imagine` of the conv scene model": (imagine, 18),
-    "`run_trials` of the shipped policy": (
+    "Frames imagined by the conv scene model, in one call": (imagine, 18),
+    "Trials of the shipped policy": (
         lambda n: fk.run_trials(policy, trials=n // 7, seed=SEED),
         7,
     ),
-    "`run_trials` of the conv scene model": (
+    "Trials of the conv scene model": (
         lambda n: fk.run_trials(scene, trials=n // 7, seed=SEED),
         14,
     ),

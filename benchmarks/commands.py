@@ -55,14 +55,14 @@ def measure(dataset, copies):
         (data / "robot.toml").write_text("".join(settings))
         times = {"Reading it for the first time": timed(scratch, "-c", READ, data)}
         times["Reading it again"] = timed(scratch, "-c", READ, data)
-        times["`futreg train`, once it is read"] = timed(
+        times["Training, once it is read"] = timed(
             scratch, *FUTREG, "train", data, "--out", f"{policy}-first"
         )
         write(data / "expert" / last, dataset.expert[last], copies)
         times["The same, with a target added"] = timed(
             scratch, *FUTREG, "train", data, "--out", policy
         )
-        times["`futreg check`"] = timed(scratch, *FUTREG, "check", policy, data)
+        times["The check alone"] = timed(scratch, *FUTREG, "check", policy, data)
         print(times, flush=True)
         return times
 

@@ -208,11 +208,28 @@ def all_tables(records: Path) -> dict[str, pd.DataFrame]:
     return {name: table for name, table in made.items() if len(table)}
 
 
+def _rounds(rounds: pd.DataFrame) -> pd.DataFrame:
+    rows = {
+        measure: {
+            "Ours": f"{own.ours.median():.4g}",
+            "PyTorch": f"{own.baseline.median():.4g}",
+            "Its fastest mode": own.baseline_mode.mode()[0],
+            "Speedup": "{1:.2f} ({0:.2f}–{2:.2f})".format(*own.speedup.quantile([0, 0.5, 1])),
+            "Round by round": ", ".join(own.speedup.map("{:.2f}".format)),
+        }
+        for measure, own in rounds.groupby("measure", sort=False)
+    }
+    return pd.DataFrame(rows).T.rename_axis("Measure")
+
+
 def page_tables(records: Path) -> dict[str, pd.DataFrame]:
     """What only the pages show."""
     shares = _read(records, "coverage").set_index("case").rename(index=str.capitalize)
     shares.columns = ["Interval holds the rate (%)", "Equal models told apart (%)"]
-    return {"coverage": (100 * shares).map("{:.1f}".format).rename_axis("Case")}
+    made = {"coverage": (100 * shares).map("{:.1f}".format).rename_axis("Case")}
+    for path in records.glob("benchmark_*.csv"):
+        made[path.stem] = pd.read_csv(path, dtype=str).pipe(lambda t: t.set_index(t.columns[0]))
+    return made | {"benchmark": _rounds(_read(records, "benchmark"))}
 
 
 def _navigation(sample: dict[str, np.ndarray]) -> Figure:

@@ -1,16 +1,21 @@
 """The committed records, and everything that is said or drawn from them."""
 
+import json
 import re
 import shutil
 import subprocess
+from dataclasses import asdict
 
 import pandas as pd
 import pytest
 from PIL import Image
 
 import futreg_keras as fk
+from futreg_keras.profiles import PAPER
 from futreg_keras.report import statistics
-from scripts import publish, redraw
+from futreg_keras.study import shipped
+from futreg_keras.study.library import PAPER_MODELS
+from scripts import publish, redraw, tune
 
 FIGURES = fk.runtime.published()
 
@@ -99,10 +104,17 @@ def test_publishing_a_seed_replaces_its_rows_alone(tmp_path):
     assert pd.read_csv(tmp_path / "errors.csv").to_numpy().tolist() == [[20, 0], [30, 1]]
 
 
-def test_the_speeds_in_the_docs_are_the_measured_ones():
-    page = (FIGURES.parent / "docs/speed.md").read_text(encoding="utf-8")
-    for name in "benchmark", "benchmark_commands", "benchmark_notebooks":
-        for key, *cells in pd.read_csv(FIGURES / f"{name}.csv", dtype=str).to_numpy():
-            assert re.search(rf"`{key}` .*{re.escape(' | '.join(cells))} \|", page), key
-    for milliseconds in pd.read_csv(FIGURES / "benchmark_one_core.csv").value[1:]:
-        assert f"| {milliseconds} |" in page
+def test_the_paper_profile_has_the_rates_that_tuning_chose():
+    assert tune.best(pd.concat(map(pd.read_csv, FIGURES.glob("tuning/*.csv")))) == PAPER.rates
+
+
+def test_all_seeds_come_from_one_commit_and_have_todays_amounts():
+    seeds = json.loads((FIGURES / "provenance.json").read_bytes())["training_seeds"]
+    assert {*map(int, seeds)} == {*publish.SEEDS}
+    assert len({about["commit"] for about in seeds.values()}) == 1
+    assert all(about["profile"] == asdict(PAPER) for about in seeds.values())
+
+
+def test_the_shipped_weights_are_small():
+    assert {path.name for path in shipped.FOLDER.iterdir()} == {*PAPER_MODELS}
+    assert sum(path.stat().st_size for path in shipped.FOLDER.rglob("*")) < 15e6

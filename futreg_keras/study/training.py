@@ -53,7 +53,7 @@ def on_all_devices(model: keras.Model) -> Iterator[keras.Model]:
         with _bfloat16_convolutions():
             yield keras.Model(model.input, model.output)
         return
-    with _strategy().scope():
+    with _bfloat16_convolutions(), _strategy().scope():
         twin = keras.models.clone_model(model, recursive=True)
         twin.set_weights(model.get_weights())
         yield twin

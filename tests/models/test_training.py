@@ -4,9 +4,10 @@ import keras
 import numpy as np
 import pytest
 
-from futreg_keras.data.batches import pipeline
+from futreg_keras.data.batches import decisions, pipeline
+from futreg_keras.data.labels import cost
 from futreg_keras.layers import losses
-from futreg_keras.study.training import Schedule, on_all_devices
+from futreg_keras.study.training import HAS_BFLOAT16, Schedule, on_all_devices
 
 
 def fit(draw, updates):
@@ -41,3 +42,27 @@ def test_the_losses_are_the_usual_ones():
     costs, values = actual[:, 0, :, 0], predicted[:, 0, :, 0]
     expected = keras.losses.categorical_crossentropy(keras.ops.softmax(-20 * costs), values, True)
     assert np.array(losses.choice_loss(costs, values)) == pytest.approx(np.array(expected), 1e-4)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_compared_candidates_differ_and_hold_the_cheapest(study, seed):
+    examples, candidates = study.examples(study.train), study.robot.candidates
+    (_, every), (inputs, few) = (
+        decisions(examples, 16, np.random.default_rng(seed), cost, candidates, compared)
+        for compared in (None, 4)
+    )
+    assert few["values"].min(1) == pytest.approx(every["values"].min(1))
+    assert all(len(np.unique(row, axis=0)) == 4 for row in inputs["candidates"])
+
+
+def test_only_a_fits_convolutions_are_rounded():
+    frame, fine = keras.Input((4, 4, 1)), np.full((1, 4, 4, 1), 1.001, np.float32)
+    kinds = (
+        keras.layers.Conv2D(1, 1, kernel_initializer="ones"),
+        keras.layers.Dense(1, None, True, "ones"),
+    )
+    both = keras.Model(frame, [layer(frame) for layer in kinds])
+    with on_all_devices(both) as model:
+        convolved, multiplied = model.predict_on_batch(fine)
+    assert (convolved == (1 if HAS_BFLOAT16 else fine)).all() and (multiplied == fine).all()
+    assert (both.predict_on_batch(fine)[0] == fine).all()

@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -104,3 +105,12 @@ def test_text_stays_text_in_latex(tmp_path):
 def test_a_table_with_no_rows_is_saved(trials_from, tmp_path):
     tables.save_table(tables.table2(trials_from({"q": ["1"]}, protocol="open")), tmp_path, "t")
     assert (tmp_path / "t.csv").read_text() == "Model\n"
+
+
+def test_published_records_of_version_1_give_their_tables():
+    trials = pd.read_csv(Path(__file__).with_name("version_1_trials.csv"))
+    row = tables.protocol_table(trials).loc["CNN Q function"]
+    for protocol, column in ("paper", "Paper's task"), ("new_room", "New room"):
+        rate = 100 * trials[trials.protocol == protocol].success.mean()
+        assert row[column].startswith(f"{rate:.1f} (")
+    assert row["Seeds, trials"] == "1 × 50"
