@@ -69,7 +69,7 @@ PAPER = Profile(
     regressor_updates=3_000,
     geometric_updates=6_000,
     decision_updates=4_000,
-    joint_updates=4_000,
+    joint_updates=3_000,
     rates={  # the best of scripts/tune.py
         "cloning": 2e-3,
         "cloning_labels": 4e-3,

@@ -4,7 +4,7 @@
 
 Each try drives trials of a seed that is never published, and the `paper` profile holds each model's
 `best` rate. The baselines train in full. Joint training, whose updates cost seven times as much, is
-cut to a quarter.
+cut to a third.
 """
 
 import copy
@@ -22,7 +22,7 @@ from scripts.records import run_missing
 
 RATES = (0.001, 0.002, 0.004)
 TRIAL_SEED, TRIALS = 100, 30
-SHORT = replace(PAPER, joint_updates=PAPER.joint_updates // 4)
+SHORT = replace(PAPER, joint_updates=PAPER.joint_updates // 3)
 
 
 def tries(name: str) -> pd.DataFrame:

@@ -33,7 +33,7 @@ from futreg_keras.study.training import Schedule, on_all_devices
 from scripts.publish import SEEDS
 from scripts.records import run_missing
 
-# Few demonstrations are learned sooner.
+# For the conditions that train all five models again.
 HALF = replace(
     PAPER, decision_updates=PAPER.decision_updates // 2, joint_updates=PAPER.joint_updates // 2
 )
@@ -135,7 +135,7 @@ def few_demonstrations(count: int) -> pd.DataFrame:
 
 
 def in_gallery(world: AnyWorld) -> pd.DataFrame:
-    return table2(fk.Study(PAPER, robot="turtlebot3", world=world, use_saved=False))
+    return table2(fk.Study(HALF, robot="turtlebot3", world=world, use_saved=False))
 
 
 def experiments(gallery: AnyWorld) -> dict[str, Callable[[], pd.DataFrame]]:
