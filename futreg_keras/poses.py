@@ -29,6 +29,12 @@ def relative(start: ArrayLike, end: ArrayLike) -> np.ndarray:
     return np.stack([cos * dx + sin * dy, cos * dy - sin * dx, wrap(turn)], -1)
 
 
+def interpolate(moments: np.ndarray, times: np.ndarray, poses: np.ndarray) -> np.ndarray:
+    """The poses at `moments`, between `poses` [T, 3] at `times`. Yaw is unwrapped."""
+    x, y, yaw = poses.T
+    return np.stack([np.interp(moments, times, axis) for axis in (x, y, np.unwrap(yaw))], -1)
+
+
 def arc(length: ArrayLike, turn: ArrayLike) -> np.ndarray:
     """The action that ends `length` metres away, having turned steadily through `turn`."""
     length, turn = np.broadcast_arrays(np.asarray(length, float), np.asarray(turn, float))

@@ -6,9 +6,9 @@ import numpy as np
 from PIL import Image
 from scipy.ndimage import maximum_filter1d
 
-from futreg_keras.data.mapped import release
+from futreg_keras.data.mapped import release, take
 from futreg_keras.data.run import Run
-from futreg_keras.poses import wrap
+from futreg_keras.poses import interpolate, wrap
 
 OFFSETS = np.arange(-200, 201) / 100  # The seconds that are tried.
 PRECISION = 0.02  # seconds within which the run's parts must agree
@@ -91,10 +91,9 @@ def synchronised(run: Run) -> Run:
     poses[:, 2] = wrap(poses[:, 2])
     kept = np.flatnonzero(np.isfinite(poses[:, 0]))
     segments = np.searchsorted([part.stop for part in run.segments()], kept, "right")
-    is_one_stretch = kept[-1] - kept[0] == len(kept) - 1  # Then mapped frames stay on disk.
     return replace(
         run,
-        frames=run.frames[kept[0] : kept[-1] + 1] if is_one_stretch else run.frames[kept],
+        frames=take(run.frames, kept),
         poses=poses[kept],
         times=run.times[kept],
         dropped=run.dropped | {"before or after the poses": len(run) - len(kept)},
@@ -110,8 +109,7 @@ def _poses_at(run: Run, times: np.ndarray, frames: np.ndarray, offset: np.ndarra
     start, stop = np.moveaxis(np.repeat(ends, [p.stop - p.start for p in parts], 0)[frames], -1, 0)
     moments = times[frames] - offset
     moments[(moments < start) | (moments > stop)] = np.nan
-    x, y, yaw = run.poses.T
-    return np.stack([np.interp(moments, times, axis) for axis in (x, y, np.unwrap(yaw))], -1)
+    return interpolate(moments, times, run.poses)
 
 
 def _shifts(frames: np.ndarray, pairs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

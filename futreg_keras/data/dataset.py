@@ -2,7 +2,7 @@
 
 import json
 import zipfile
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -158,41 +158,26 @@ def read_dataset(
     *,
     image_topic: str | None = None,
     pose_topic: str | None = None,
+    cache: bool = False,
 ) -> Dataset:
     """Read `exploration/<run>`, `expert/<target>/<run>` and any `held_out/` and `robot.toml`."""
-    return _read(folder, _read_source, size, image_topic=image_topic, pose_topic=pose_topic)
+    folder, code = Path(folder).expanduser(), digest(readers.modules())
+    options: dict[str, Any] = {"size": size, "image_topic": image_topic, "pose_topic": pose_topic}
 
+    def decode(source: Source) -> Run:
+        run = readers.read_run(*source.parts, **options)
+        notes = (f"{name} was left out as a backup or copy of this run" for name in source.copies)
+        return replace(run, notes=(*run.notes, *notes))
 
-def cached_dataset(
-    folder: str | Path,
-    size: Size,
-    *,
-    image_topic: str | None = None,
-    pose_topic: str | None = None,
-) -> Dataset:
-    """`read_dataset`, with each run decoded once into the workspace and its frames mapped."""
-    code = digest(readers.modules())
-
-    def read(source: Source, **options: Any) -> Run:
+    def recall(source: Source) -> Run:
         key = (list(map(readers.fingerprint, source.parts)), source.copies, options, code)
-        return cached_run("run", key, partial(_read_source, source, **options))
+        return cached_run("run", key, partial(decode, source))
 
-    return _read(folder, read, size, image_topic=image_topic, pose_topic=pose_topic)
-
-
-def _read_source(source: Source, **options: Any) -> Run:
-    run = readers.read_run(*source.parts, **options)
-    notes = (f"{name} was left out as a backup or copy of this run" for name in source.copies)
-    return replace(run, notes=(*run.notes, *notes))
-
-
-def _read(folder: str | Path, read: Callable[..., Run], size: Size, **topics: Any) -> Dataset:
-    folder = Path(folder).expanduser()
     sources, held_out = find_runs(folder)
     stated = read_robot_toml(folder)
     jobs = [source for group in sources.values() for source in group]
     with tqdm(jobs, desc="Reading runs", unit="run") as progress:
-        runs = {source.parts[0]: read(source, size=size, **topics) for source in progress}
+        runs = {source.parts[0]: (recall if cache else decode)(source) for source in progress}
     robot, groups = robot_of(stated, runs), {}
     if size == "whole":
         check_aspects(runs, robot.aspect, "robot.toml" if "aspect" in stated else jobs[0].parts[0])
@@ -203,6 +188,11 @@ def _read(folder: str | Path, read: Callable[..., Run], size: Size, **topics: An
             check_ending(own)
         groups[group] = list(own.values())
     return Dataset(groups.pop(EXPLORATION), groups, held_out or None, robot)
+
+
+def cached_dataset(folder: str | Path, size: Size, **topics: str | None) -> Dataset:
+    """`read_dataset`, with each run decoded once into the workspace and its frames mapped."""
+    return read_dataset(folder, size, cache=True, **topics)
 
 
 def _split_in_time(run: Run) -> tuple[list[Run], list[Run]]:

@@ -16,6 +16,12 @@ def staged(path: Path) -> Iterator[Path]:
         draft.replace(path)
 
 
+def check_free(folder: Path) -> None:
+    """Refuse to write a new folder over anything."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ValueError(f"{folder} already exists and is in use. Choose another, or delete it.")
+
+
 def write_file(path: Path, content: bytes) -> None:
     """Write or replace a file in one step."""
     with staged(path) as draft:

@@ -39,6 +39,11 @@ def release(frames: np.ndarray) -> None:
         pages.madvise(mmap.MADV_DONTNEED)
 
 
+def take(frames: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`frames[rows]`, with no copy if the rows are one stretch, so that they can stay on disk."""
+    return frames[rows[0] : rows[-1] + 1] if (np.diff(rows) == 1).all() else frames[rows]
+
+
 class JoinedFrames:
     """The frames of several runs, indexed as if they had been concatenated.
 

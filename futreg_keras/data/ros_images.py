@@ -26,14 +26,11 @@ def is_depth(encoding: str) -> bool:
     return bool(re.search("16uc1|16sc1|32fc1|64fc1|depth", encoding.lower()))
 
 
-def decode_raw(*image: Any) -> np.ndarray:
-    """The uint8 picture in a `sensor_msgs/Image`, from the arguments of `raw_samples`."""
-    return eight_bits(raw_samples(*image))[0]
-
-
-def decode_compressed(data: bytes, format: str) -> np.ndarray:
-    """The uint8 picture in a `sensor_msgs/CompressedImage`."""
-    return eight_bits(compressed_samples(data, format))[0]
+def message_samples(image: Any, shortest_side: int | None = None) -> np.ndarray:
+    """The RGB samples, of 8 or 16 bits, in a `sensor_msgs/Image` or a `CompressedImage`."""
+    if hasattr(image, "format"):
+        return _compressed(image.data, image.format, shortest_side)
+    return _raw(image)
 
 
 def eight_bits(samples: np.ndarray) -> tuple[np.ndarray, int]:
@@ -44,15 +41,13 @@ def eight_bits(samples: np.ndarray) -> tuple[np.ndarray, int]:
     return (samples >> bits - 8).astype(np.uint8), bits
 
 
-def raw_samples(
-    data: bytes, height: int, width: int, encoding: str, step: int, is_bigendian: bool = False
-) -> np.ndarray:
-    """The RGB samples, of 8 or 16 bits, in a `sensor_msgs/Image`."""
+def _raw(image: Any) -> np.ndarray:
+    height, width, encoding, step = image.height, image.width, image.encoding, image.step
     _check_size(height, width)
     name = ALIASES.get(encoding.lower(), encoding.lower())
 
     def rows(count: int, length: int) -> np.ndarray:
-        buffer = np.frombuffer(data, np.uint8)
+        buffer = np.frombuffer(image.data, np.uint8)
         stride = step or length  # Hand-written publishers often leave `step` unset.
         if stride < length or buffer.size != count * stride:
             raise ValueError(
@@ -64,10 +59,8 @@ def raw_samples(
     if plain := PLAIN.fullmatch(name):
         layout, depth = plain[1], int(plain[2]) // 8
         channels = len(layout) if layout[:3] in ("rgb", "bgr") else 1
-        samples = rows(height, width * channels * depth).view(
-            f"{'>' if is_bigendian else '<'}u{depth}"
-        )
-        pixels = samples.reshape(height, width, channels)
+        dtype = f"{'>' if image.is_bigendian else '<'}u{depth}"
+        pixels = rows(height, width * channels * depth).view(dtype).reshape(height, width, channels)
         if layout.startswith("bayer"):
             return _demosaic(pixels[..., 0], layout[-4:])
         return pixels.take([0, 0, 0] if channels == 1 else [layout.index(c) for c in "rgb"], -1)
@@ -86,8 +79,7 @@ def raw_samples(
     )
 
 
-def compressed_samples(data: bytes, format: str, shortest_side: int | None = None) -> np.ndarray:
-    """The RGB samples in a `sensor_msgs/CompressedImage`."""
+def _compressed(data: bytes, format: str, shortest_side: int | None) -> np.ndarray:
     name = format.lower()
     if is_depth(name):
         raise ValueError(f"the format {format!r} holds depth, not a picture")

@@ -57,11 +57,8 @@ class Run:
             raise ValueError(
                 f"{where}: `breaks` must be in 1..{count - 1}. Received: {self.breaks}"
             )
-        object.__setattr__(self, "frames", frames)
-        object.__setattr__(self, "poses", poses)
-        object.__setattr__(self, "times", times)
-        object.__setattr__(self, "notes", tuple(self.notes))
-        object.__setattr__(self, "breaks", tuple(map(int, self.breaks)))
+        notes, breaks = tuple(self.notes), tuple(map(int, self.breaks))
+        vars(self).update(frames=frames, poses=poses, times=times, notes=notes, breaks=breaks)
 
     def __len__(self) -> int:
         return len(self.poses)

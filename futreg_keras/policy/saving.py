@@ -12,18 +12,13 @@ import keras
 
 import futreg_keras.layers  # noqa: F401  (registers the layers that saved networks name)
 from futreg_keras.body import Robot
-from futreg_keras.data.files import staged, write_file
+from futreg_keras.data.files import check_free, staged, write_file
 
 if TYPE_CHECKING:
     from futreg_keras.policy.policy import Policy
 
 FORMAT_VERSION = 2
 _CROPS = ("central square", "whole frame")
-
-
-def check_free(folder: Path) -> None:
-    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
-        raise ValueError(f"{folder} is in use. Choose another folder, or delete this one.")
 
 
 def write(folder: Path, policy: "Policy") -> None:

@@ -3,12 +3,13 @@
 import base64
 import math
 import time
+from types import SimpleNamespace
 from typing import NamedTuple
 
 import numpy as np
 from PIL import Image
 
-from futreg_keras.data import ros_images
+from futreg_keras.data.ros_images import eight_bits, message_samples
 from futreg_keras.robot.base import Base, poses_differ
 from futreg_keras.robot.rosbridge import RobotError, Rosbridge
 from futreg_keras.robot.settings import RobotSettings
@@ -32,8 +33,8 @@ class View(NamedTuple):
 
 class Camera:
     def __init__(self, address: str, settings: RobotSettings):
-        self._compressed = settings.image_topic.endswith("/compressed")
-        kind = "sensor_msgs/CompressedImage" if self._compressed else "sensor_msgs/Image"
+        is_compressed = settings.image_topic.endswith("/compressed")
+        kind = "sensor_msgs/CompressedImage" if is_compressed else "sensor_msgs/Image"
         self.images = Rosbridge(address, settings.image_topic, kind, settings.timeout, CAMERA_RATE)
         self._last_change: View | None = None
 
@@ -48,7 +49,7 @@ class Camera:
         lead = image.stamp - base.odometry.newest().stamp
         if image.stamp <= rested or lead > self.images.timeout:
             raise self.out_of_step(lead, base)
-        view = View(self.decode(image.fields), base.pose, image.stamp)
+        view = View(decode(image.fields), base.pose, image.stamp)
         if self._last_change is None or has_changed(self._last_change.frame, view.frame):
             self._last_change = view
         radians = MAX_RADIANS if _detail(view.frame) > PLAIN_DETAIL else MAX_PLAIN_RADIANS
@@ -66,12 +67,11 @@ class Camera:
             f"The {'odometry is' if lead > 0 else 'frames are'} late, or their clocks differ."
         )
 
-    def decode(self, image: dict) -> np.ndarray:
-        data = base64.b64decode(image["data"])
-        if self._compressed:
-            return ros_images.decode_compressed(data, image["format"])
-        layout = (image[key] for key in ("height", "width", "encoding", "step", "is_bigendian"))
-        return ros_images.decode_raw(data, *layout)
+
+def decode(image: dict) -> np.ndarray:
+    """The uint8 picture in an image message as the bridge writes it."""
+    message = SimpleNamespace(**image | {"data": base64.b64decode(image["data"])})
+    return eight_bits(message_samples(message))[0]
 
 
 def has_changed(before: np.ndarray, after: np.ndarray) -> bool:

@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from futreg_keras.body import Robot
 from futreg_keras.robot.base import Base
 from futreg_keras.robot.base_check import check_base
-from futreg_keras.robot.camera import Camera, View
+from futreg_keras.robot.camera import Camera, View, decode
 from futreg_keras.robot.motion import MAX_LAG, Motion
 from futreg_keras.robot.rosbridge import RobotError
 from futreg_keras.robot.settings import RobotSettings
@@ -71,7 +71,7 @@ class RosRobot:
     def latest_frame(self) -> np.ndarray:
         """The camera's next frame, whether or not the robot is at rest."""
         images = self._camera.images
-        return self._camera.decode(images.newest(after=images.last.stamp).fields)
+        return decode(images.newest(after=images.last.stamp).fields)
 
     def move(self, action: ArrayLike, limits: Robot | None = None) -> None:
         """Turn, drive and turn through `action`, cut to one step of `limits`, and stop."""

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from futreg_keras.body import Robot
-from futreg_keras.poses import compose, relative
+from futreg_keras.poses import compose, interpolate, relative
 from futreg_keras.sim.camera import render
 from futreg_keras.sim.scene import Scene
 
@@ -33,8 +33,7 @@ class Senses:
         """The frame stamped at the end of the motion through `poses` since the last frame."""
         if not self.robot.faults:
             return render(self.scene, poses[-1], self.robot)
-        x, y, yaw = np.transpose(poses)
-        pose = [np.interp(times[-1] - _LATENCY, times, part) for part in (x, y, np.unwrap(yaw))]
+        pose = interpolate(times[-1] - _LATENCY, times, poses)
         light = render(self.scene, pose, self.robot, self._rng.normal(0, _ROCKING))
         wanted = _MID_GREY / max(float(light[::4, ::4].mean()), _MID_GREY / _MAX_GAIN)
         unsettled = float(np.exp((times[0] - times[-1]) / _EXPOSURE_SECONDS))

@@ -8,10 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from PIL import Image
+from test_ros_images import decode_compressed
 
 from futreg_keras.data.images import crop_resize, resize
 from futreg_keras.data.readers import frames, read_run, write_run
-from futreg_keras.data.ros_images import decode_compressed
 from futreg_keras.data.run import Run
 from futreg_keras.poses import wrap
 

@@ -1,15 +1,24 @@
 import io
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
-from futreg_keras.data.ros_images import decode_compressed, decode_raw
+from futreg_keras.data.ros_images import eight_bits, message_samples
 
 RGB = np.random.default_rng(0).integers(0, 256, (4, 6, 3), np.uint8)
 ALPHA = np.full((4, 6, 1), 255, np.uint8)
 ORANGE = np.full((4, 6, 3), [200, 100, 30], np.uint8)
 Y, U, V = 121, 82, 177  # ORANGE in BT.601.
+
+
+def decode_raw(data, height, width, encoding, step, is_bigendian=False):
+    return eight_bits(message_samples(SimpleNamespace(**locals())))[0]
+
+
+def decode_compressed(data, format):
+    return eight_bits(message_samples(SimpleNamespace(data=data, format=format)))[0]
 
 
 def decode(pixels, encoding, padding, bigendian=False):

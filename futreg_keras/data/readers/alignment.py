@@ -7,7 +7,7 @@ import numpy as np
 
 from futreg_keras.data.continuity import find_breaks
 from futreg_keras.data.readers.plausibility import check_plausible
-from futreg_keras.poses import wrap
+from futreg_keras.poses import interpolate, wrap
 
 MAX_DISORDER = 1.0  # seconds; a stamp further back than this is no late delivery
 MAX_LATENCY = 2.0  # seconds; streams that are always further apart are on different clocks
@@ -108,8 +108,7 @@ def _align_piece(images: Stream, track: Stream, offset: float, result: Alignment
     images = result.drop(images, begun != ended, "in a gap or jump of the poses")
     if not len(images):
         return
-    x, y, yaw = track.values.T
-    x, y, yaw = (np.interp(images.stamps, pose_times, axis) for axis in (x, y, np.unwrap(yaw)))
+    x, y, yaw = interpolate(images.stamps, pose_times, track.values).T
     starts = np.flatnonzero(np.diff(begun[begun == ended], prepend=-1)) + len(result.kept)
     result.breaks += starts[starts > 0].tolist()
     result.kept += images.values.tolist()

@@ -9,13 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from futreg_keras.data import ros_images
 from futreg_keras.data.clock import clock_note, clock_offset
+from futreg_keras.data.mapped import take
 from futreg_keras.data.readers import bag_geometry as geometry
 from futreg_keras.data.readers.alignment import Stream, align
 from futreg_keras.data.readers.bag_files import Message, is_finished, messages
 from futreg_keras.data.readers.frames import FrameStack, Size
 from futreg_keras.data.readers.plausibility import never_moves
+from futreg_keras.data.ros_images import is_depth, message_samples
 from futreg_keras.data.run import Run
 
 IMAGES = ("sensor_msgs/Image", "sensor_msgs/CompressedImage")
@@ -79,7 +80,7 @@ def read_bag(
     for number, message in enumerate(m for m in messages(files) if m.topic == topic):
         image = message.parse()
         try:
-            stack.add(np.rot90(_samples(image, stack.shortest_side), -quarter_turns))
+            stack.add(np.rot90(message_samples(image, stack.shortest_side), -quarter_turns))
         except ValueError as error:
             raise ValueError(f"message {number} on {topic}: {error}") from error
         clocks.append((_stamp(image), message.arrival / 10**9, number))
@@ -102,10 +103,8 @@ def read_bag(
 
     def aligned(offset: float) -> Run:
         found = align(images, track, offset)
-        first, count = found.kept[0], len(found.kept)
-        is_one_stretch = found.kept == list(range(first, first + count))  # Then nothing is copied.
         return Run(
-            frames[first : first + count] if is_one_stretch else frames[found.kept],
+            take(frames, np.array(found.kept)),
             np.array(found.poses),
             np.array(found.times),
             dropped=dict(found.dropped),
@@ -128,14 +127,6 @@ def _stream(clocks: np.ndarray, values: np.ndarray) -> Stream:
     return Stream(clocks[:, 0], clocks[:, 1], values)[np.argsort(clocks[:, 1], kind="stable")]
 
 
-def _samples(image: Any, shortest_side: int | None) -> np.ndarray:
-    if hasattr(image, "format"):
-        return ros_images.compressed_samples(image.data, image.format, shortest_side)
-    return ros_images.raw_samples(
-        image.data, image.height, image.width, image.encoding, image.step, bool(image.is_bigendian)
-    )
-
-
 def _only(argument: str, choices: list[str]) -> str:
     if len(choices) > 1:
         raise ValueError(f"pass {argument}= to choose one of {', '.join(choices)}")
@@ -149,7 +140,7 @@ def _choose_camera(bag: _Contents, name: str | None) -> str:
     # Of one camera's raw and compressed topics, the one with more frames comes last and stays.
     for topic in sorted(bag.topics(IMAGES)[::-1], key=bag.counts.__getitem__):
         first = bag.kept[topic][0].parse()
-        if not ros_images.is_depth(first.format if hasattr(first, "format") else first.encoding):
+        if not is_depth(first.format if hasattr(first, "format") else first.encoding):
             cameras[topic.removesuffix("/compressed")] = topic
     if not cameras:
         raise ValueError(f"no camera images were found. {bag}")

@@ -61,7 +61,7 @@ def _types(is_ros1: bool) -> Typestore:
 
 
 def is_bag(path: Path) -> bool:
-    return path.is_file() and bool(BAG_NAME.fullmatch(path.name))
+    return bool(BAG_NAME.fullmatch(path.name)) and path.is_file()
 
 
 def is_backup(bag: Path) -> bool:

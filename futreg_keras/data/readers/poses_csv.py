@@ -12,7 +12,7 @@ from pathlib import Path, PureWindowsPath
 import numpy as np
 from PIL import Image
 
-from futreg_keras.data.files import staged
+from futreg_keras.data.files import check_free, staged
 from futreg_keras.data.readers.frames import (
     IMAGE_SUFFIXES,
     MAX_FRAMES,
@@ -91,8 +91,7 @@ def read_table(file: Path) -> tuple[list[tuple[str, str]], list[Row], list[Path]
 def write_run(folder: str | Path, run: Run) -> None:
     """Save `run` as PNGs and a `poses.csv` in a new or empty `folder`, whole or not at all."""
     folder = Path(folder).expanduser()
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise ValueError(f"{folder} already exists, and a run is never written over anything.")
+    check_free(folder)
     columns = {"image": [f"{index:06d}.png" for index in range(len(run))]}
     columns |= zip(("x", "y", "yaw"), run.poses.T.tolist(), strict=True)
     if run.times is not None:
