@@ -91,11 +91,14 @@ class Robot:
         return np.concatenate([spins, *steps]).astype(np.float32)
 
     def limit(self, action: ArrayLike) -> np.ndarray:
-        """`action`, shortened to at most `max_step` and `max_turn`."""
-        dx, dy, turn = np.moveaxis(np.asarray(action, float), -1, 0)
-        scale = self.max_step / np.maximum(np.hypot(dx, dy), self.max_step)
+        """`action`, shortened to at most `max_step` and `max_turn`. It must be finite."""
+        action = np.asarray(action, float)
+        if action.shape != (3,) or not np.isfinite(action).all():
+            raise ValueError(f"An action is three finite numbers. Received: {action}")
+        dx, dy, turn = action
+        scale = self.max_step / max(np.hypot(dx, dy), self.max_step)
         turn = np.clip(turn, -self.max_radians, self.max_radians)
-        return np.stack([dx * scale, dy * scale, turn], -1)
+        return np.array([dx * scale, dy * scale, turn])
 
 
 IDEAL = Robot(0.15, 0.4, 0.0, 12.0, 90.0, aspect=1.0, faults=False)

@@ -111,14 +111,19 @@ class Policy:
         """An RGB uint8 frame of any size as the network sees it: uint8, of `frame_shape`."""
         if not self.whole_frame:
             return crop_resize(frame, self.frame_shape[0])
-        resized, shape = resize(frame, self.frame_shape[:2]), np.shape(frame)
-        stretch = shape[1] / shape[0] / self.robot.aspect
-        if shape != self.frame_shape and abs(stretch - 1) > ASPECT_TOLERANCE:
+        resized = resize(frame, self.frame_shape[:2])
+        if np.shape(frame) != self.frame_shape:
+            self.check_camera(frame)
+        return resized
+
+    def check_camera(self, frame: np.ndarray) -> None:
+        """Refuse a frame of another aspect: even its central square shows another field of view."""
+        height, width, _ = np.shape(frame)
+        if abs(width / height / self.robot.aspect - 1) > ASPECT_TOLERANCE:
             raise ValueError(
                 f"This policy's camera gave frames {self.robot.aspect:.2f} times as wide as high. "
-                f"Set the camera as it was for the recordings. Received: {shape[1]} x {shape[0]}"
+                f"Set the camera as it was for the recordings. Received: {width} x {height}"
             )
-        return resized
 
     def target_index(self, target: str) -> int:
         """The network's number for a name, however its accents are encoded."""

@@ -2,10 +2,9 @@
 
 from pathlib import Path
 
-import numpy as np
-
 from futreg_keras.policy import Policy, load_policy
-from futreg_keras.policy.policy import ASPECT_TOLERANCE
+
+check_camera = Policy.check_camera
 
 
 def confirm_drive(address: str | None, policy_folder: str | Path | None) -> bool:
@@ -31,13 +30,3 @@ def confirm_drive(address: str | None, policy_folder: str | Path | None) -> bool
 def check_policy(policy: Policy) -> None:
     if policy.problems:
         raise ValueError(f"This policy may not drive a real robot. {' '.join(policy.problems)}")
-
-
-def check_camera(policy: Policy, frame: np.ndarray) -> None:
-    """A frame of another shape shows another field of view, even in its central square."""
-    height, width, _ = frame.shape
-    if abs(width / height / policy.robot.aspect - 1) > ASPECT_TOLERANCE:
-        raise ValueError(
-            f"The camera's frames are {width} x {height}, but this policy's had the aspect ratio "
-            f"{policy.robot.aspect:.2f}. Set the camera as it was for the recordings."
-        )

@@ -13,7 +13,7 @@ from futreg_keras import runtime
 from futreg_keras.data.readers import write_run
 from futreg_keras.data.run import Run
 from futreg_keras.policy import Policy
-from futreg_keras.robot.arming import check_camera, check_policy
+from futreg_keras.robot.arming import check_policy
 from futreg_keras.robot.ros_robot import RosRobot, View
 from futreg_keras.robot.settings import SIMULATED
 from futreg_keras.robot.specs import action_spec, observation, observation_spec
@@ -41,10 +41,6 @@ class RosEnvironment(py_environment.PyEnvironment):
         self._steps = 0
         self._unsaved = False
         self.recording: Path | None = None
-
-    @property
-    def frames(self) -> list[np.ndarray]:
-        return [view.frame for view in self._views]
 
     def observation_spec(self) -> dict:
         return observation_spec(self._policy)
@@ -86,6 +82,6 @@ class RosEnvironment(py_environment.PyEnvironment):
     def _observe(self) -> dict:
         view = self._robot.look()
         if self._is_real:
-            check_camera(self._policy, view.frame)
+            self._policy.check_camera(view.frame)
         self._views.append(view)
         return observation(self._policy, view.frame, self.target)

@@ -4,8 +4,8 @@ import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from typing import Self, TypeVar
+from contextlib import AbstractContextManager, ExitStack
+from typing import TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,7 +21,7 @@ from futreg_keras.robot.settings import RobotSettings
 Result = TypeVar("Result")
 
 
-class RosRobot:
+class RosRobot(AbstractContextManager["RosRobot"]):
     """A robot behind rosbridge. It sends no command until `arm()`, and any fault disarms it.
 
     While it is open, SIGTERM and SIGHUP raise `SystemExit`, so that they stop it as Ctrl-C does.
@@ -77,14 +77,11 @@ class RosRobot:
         """Turn, drive and turn through `action`, cut to one step of `limits`, and stop."""
         if not self.armed:
             raise RobotError("The robot is not armed, so it was not moved.")
-        self._guarded(self._move, action, limits or Robot())
+        self._guarded(lambda: self._motion.step((limits or Robot()).limit(action)))
 
     def close(self) -> None:
         with self._resources:
             self.disarm()
-
-    def __enter__(self) -> Self:
-        return self
 
     def __exit__(self, *_: object) -> None:
         self.close()
@@ -95,12 +92,6 @@ class RosRobot:
         except BaseException:
             self.disarm()
             raise
-
-    def _move(self, action: ArrayLike, limits: Robot) -> None:
-        action = np.asarray(action, float)
-        if action.shape != (3,) or not np.isfinite(action).all():
-            raise ValueError(f"`action` must be three finite numbers. Received: {action}")
-        self._motion.step(limits.limit(action))
 
     def _check(self) -> None:
         """All that must hold before another command to move."""

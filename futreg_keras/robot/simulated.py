@@ -6,9 +6,8 @@ import json
 import math
 import threading
 from collections import deque
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from queue import SimpleQueue
-from typing import Self
 
 import numpy as np
 from PIL import Image
@@ -23,18 +22,17 @@ TICK = 0.05  # seconds
 BOOT_TIME = 1000.0  # like a real robot's, its clock is not the laptop's
 FRICTION = 1e-3  # a slower wheel stands still
 ODOMETRY = ("/odom", "nav_msgs/Odometry")
-RAW = ("/camera/image_raw", "sensor_msgs/Image")
-COMPRESSED = ("/camera/image_raw/compressed", "sensor_msgs/CompressedImage")
+COMMANDS = ("/cmd_vel", "geometry_msgs/Twist")
+CAMERA = ("/camera/image_raw/compressed", "sensor_msgs/CompressedImage")
 
 
-class SimulatedRobot:
+class SimulatedRobot(AbstractContextManager["SimulatedRobot"]):
     """Serves `episode`, with its trial's robot, at `.address`. Odometry is a few percent off.
 
-    The class attributes are faults that real robots have. Set them to rehearse a worse one.
+    It is a ROS 2 robot on the default topics of `RobotSettings`. The class attributes are faults
+    that real robots have. Set them to rehearse a worse one.
 
     Args:
-        ros: 1 or 2, the version whose headers it writes.
-        stamped_commands: the base takes `TwistStamped` in place of `Twist`.
         fast: the clock ticks once for each command, so a drive runs as fast as the computer can.
             It keeps real time again when commands stop coming.
         camera_rate: frames a second on the robot's clock.
@@ -46,19 +44,15 @@ class SimulatedRobot:
     acceleration = (1.0, 3.0)  # at most, m/s² and rad/s²
     inertia = 0.08  # seconds, the time constant with which the wheels follow
     command_delay, odometry_delay = 0.05, 0.05  # seconds
-    fragment_size = 10_000_000  # the bridge splits a longer message
 
     def __init__(
         self,
         episode: Episode,
-        ros: int = 2,
-        stamped_commands: bool = False,
         fast: bool = False,
         camera_rate: float = 5.0,
         command_timeout: float = 0.5,
     ):
-        self.ros, self.stamped_commands, self.fast = ros, stamped_commands, fast
-        self.camera_rate, self.command_timeout = camera_rate, command_timeout
+        self.fast, self.camera_rate, self.command_timeout = fast, camera_rate, command_timeout
         self.time = BOOT_TIME
         self._subscribers: set[tuple[ServerConnection, tuple[str, str]]] = set()
         self._late_odometry: deque[tuple[float, dict]] = deque()
@@ -89,9 +83,6 @@ class SimulatedRobot:
         self._server.shutdown()
         self._clock.join()
 
-    def __enter__(self) -> Self:
-        return self
-
     def __exit__(self, *_: object) -> None:
         self.close()
 
@@ -115,15 +106,13 @@ class SimulatedRobot:
     def _handle(self, client: ServerConnection, request: dict, advertised: set) -> None:
         """A wrong topic or type gets no reply."""
         topic = request["topic"], request.get("type", "")
-        commands = "/cmd_vel", "geometry_msgs/Twist" + "Stamped" * self.stamped_commands
         if request["op"] == "subscribe":
             self._subscribers.add((client, topic))
         elif request["op"] == "advertise":
             advertised.add(topic)
-        elif request["op"] == "publish" and topic[0] == commands[0] and commands in advertised:
-            twist = request["msg"]["twist"] if self.stamped_commands else request["msg"]
-            self._obey(twist["linear"]["x"], twist["angular"]["z"])
-            self._publish(commands, request["msg"])
+        elif request["op"] == "publish" and topic[0] == COMMANDS[0] and COMMANDS in advertised:
+            self._obey(request["msg"]["linear"]["x"], request["msg"]["angular"]["z"])
+            self._publish(COMMANDS, request["msg"])
 
     def _obey(self, speed: float, turn_rate: float) -> None:
         self._commands.append((self.time + self.command_delay, np.array([speed, turn_rate])))
@@ -147,11 +136,9 @@ class SimulatedRobot:
                 due = []
                 while self._late_odometry and self._late_odometry[0][0] < self.time + TICK / 2:
                     due.append(self._late_odometry.popleft()[1])
-            listening = {topic for _, topic in self._subscribers.copy()}
             if self.time >= next_frame:
                 next_frame = self.time + 1 / self.camera_rate - TICK / 2
-                for topic in listening & {RAW, COMPRESSED}:
-                    self._publish(topic, self._image(topic))
+                self._film({topic for _, topic in self._subscribers.copy()})
             for message in due:
                 self._publish(ODOMETRY, message)
 
@@ -180,32 +167,19 @@ class SimulatedRobot:
         twist = {"linear": {"x": self.velocity[0]}, "angular": {"z": self.velocity[1]}}
         return {"header": self._header("odom"), "pose": {"pose": pose}, "twist": {"twist": twist}}
 
-    def _image(self, topic: tuple[str, str]) -> dict:
-        frame = self.episode.observe()
-        height, width, _ = frame.shape
-        fields: dict
-        if topic == COMPRESSED:
-            jpeg = io.BytesIO()
-            Image.fromarray(frame).save(jpeg, "JPEG", quality=90)
-            fields, data = {"format": "rgb8; jpeg compressed bgr8"}, jpeg.getvalue()
-        else:
-            fields = {"height": height, "width": width, "step": 3 * width, "is_bigendian": 0}
-            fields["encoding"], data = "bgr8", frame[..., ::-1].tobytes()
-        return {"header": self._header("camera"), "data": base64.b64encode(data).decode(), **fields}
+    def _film(self, listening: set[tuple[str, str]]) -> None:
+        if CAMERA in listening:
+            Image.fromarray(self.episode.observe()).save(jpeg := io.BytesIO(), "JPEG", quality=90)
+            image = {"header": self._header("camera"), "format": "rgb8; jpeg compressed bgr8"}
+            self._publish(CAMERA, image | {"data": base64.b64encode(jpeg.getvalue()).decode()})
 
     def _header(self, frame_id: str) -> dict:
-        names = ("secs", "nsecs") if self.ros == 1 else ("sec", "nanosec")
-        stamp = dict(zip(names, divmod(round(self.time * 1e9), 10**9), strict=True))
-        return {"stamp": stamp, "frame_id": frame_id}
+        seconds, nanoseconds = divmod(round(self.time * 1e9), 10**9)
+        return {"stamp": {"sec": seconds, "nanosec": nanoseconds}, "frame_id": frame_id}
 
     def _publish(self, topic: tuple[str, str], message: dict) -> None:
         text = json.dumps({"op": "publish", "topic": topic[0], "msg": message})
-        size = self.fragment_size
-        parts = [text[start : start + size] for start in range(0, len(text), size)]
-        if len(parts) > 1:
-            fragment = {"op": "fragment", "id": 0, "total": len(parts)}
-            parts = [json.dumps(fragment | {"num": n, "data": p}) for n, p in enumerate(parts)]
         for client, subscribed in self._subscribers.copy():
-            with suppress(ConnectionClosed):
-                for part in parts if subscribed == topic else ():
-                    client.send(part)
+            if subscribed == topic:
+                with suppress(ConnectionClosed):
+                    client.send(text)

@@ -75,6 +75,11 @@ class Trial:
         kinds = [thing.kind for thing in self.scene.things]
         return [kind for kind in kinds if kind not in (self.target, self.scene.room.obstacle)]
 
+    def route(self) -> Route:
+        """The scripted expert's way to the target, which must be in the room."""
+        goal = self.scene.find(self.target).position
+        return Route(self.scene.without(self.target), goal, self.robot)
+
 
 def standing_room(robot: Robot) -> float:
     """How far from all else the robot starts, and a target stands."""
@@ -138,11 +143,7 @@ def _attempt(
 def _can_be_won(trial: Trial) -> bool:
     if trial.scene.clearance(trial.start[:2]) < standing_room(trial.robot):
         return False
-    if not trial.own_stop or trial.goal is None:
-        return True
-    return Route(trial.scene.without(trial.target), trial.goal, trial.robot).is_passable(
-        trial.start
-    )
+    return not trial.own_stop or trial.goal is None or trial.route().is_passable(trial.start)
 
 
 def lay_out(

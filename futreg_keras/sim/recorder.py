@@ -93,7 +93,7 @@ def demonstration_path(
     drive = _press_keys if robot.faults else _steer
     for _ in range(20):
         trial = lay_out(replace(room, targets=room.objects), rules, target, rng, robot)
-        route = Route(trial.scene.without(target), trial.scene.find(target).position, robot)
+        route = trial.route()
         poses = [trial.start] * (1 + _pause(robot, rng))
         poses += drive(route, trial.start, rng, np.radians(14))
         if route.remaining(poses[-1]) <= robot.stop_distance + _STOPS_EARLY:

@@ -11,7 +11,6 @@ from tqdm import tqdm
 
 from futreg_keras.poses import compose, turn_drive_turn
 from futreg_keras.sim.camera import is_visible
-from futreg_keras.sim.expert import Route
 from futreg_keras.sim.protocols import Trial, draw_trial
 from futreg_keras.sim.senses import SPEED, TURN_RATE, Senses
 from futreg_keras.sim.world import (
@@ -100,15 +99,11 @@ class Episode:
 
     def step(self, action: ArrayLike) -> None:
         """Run an action as turn, drive, turn, judged every centimetre and every three degrees."""
-        action = np.asarray(action, float)
-        if action.shape != (3,) or not np.isfinite(action).all():
-            raise ValueError(
-                f"An action is three finite numbers (dx, dy, dyaw). Received: {action}"
-            )
+        action = self.trial.robot.limit(action)
         self._count_step()
         if self.self_stop and not action.any():
             self.outcome = ENDED_WELL if self._arrived() else FALSE_ARRIVAL
-        noisy = self.trial.robot.limit(action) * (1 + self._rng.normal(0, MOTION_NOISE, 3))
+        noisy = action * (1 + self._rng.normal(0, MOTION_NOISE, 3))
         first, distance, last = turn_drive_turn(self._senses.true_motion(noisy))
         pose, way = self.pose, []
         for leg in np.array([(0, 0, first), (distance, 0, 0), (0, 0, last)]):
@@ -149,10 +144,9 @@ def as_player(policy: Actor, wrong_name: bool = False) -> Player:
 
 def scripted_expert(episode: Episode) -> None:
     """Plays an episode from the simulator's state, which also tells it if the target is absent."""
-    trial = episode.trial
-    if trial.goal is None:
+    if episode.trial.goal is None:
         return episode.give_up()
-    route = Route(trial.scene.without(trial.target), trial.goal, trial.robot)
+    route = episode.trial.route()
     while not episode.done:
         episode.step(route.step(episode.pose))
 

@@ -1,5 +1,7 @@
 """A simulated robot with faults to switch on."""
 
+import base64
+import json
 from contextlib import ExitStack
 from types import SimpleNamespace
 
@@ -9,6 +11,9 @@ import pytest
 from futreg_keras.robot import ros_robot
 from futreg_keras.robot.ros_robot import RobotSettings, RosRobot
 from futreg_keras.robot.simulated import SimulatedRobot
+
+RAW = ("/camera/image_raw", "sensor_msgs/Image")
+TWIST, STAMPED = "geometry_msgs/Twist", "geometry_msgs/TwistStamped"
 
 
 class EmptyFloor:
@@ -31,20 +36,58 @@ class EmptyFloor:
 
 
 class FaultyRobot(SimulatedRobot):
-    """Logs each command. It has no command timeout, so that only the client can stop it."""
+    """Logs each command. It has no command timeout, so that only the client can stop it.
+
+    It can also be a ROS 1 robot, want `TwistStamped`, and send raw frames and fragments.
+    """
+
+    ros, stamped_commands = 2, False
+    fragment_size = 10_000_000  # rosbridge splits a longer message
 
     def __init__(self, **options):
         self.commands, self.stuck = [], False
         self.tamper = lambda topic, message: message
         self.before_request = lambda request: None
         self.when_moving = None
-        for name in [name for name in options if hasattr(SimulatedRobot, name)]:
+        for name in [name for name in options if hasattr(FaultyRobot, name)]:
             setattr(self, name, options.pop(name))
         super().__init__(EmptyFloor(), **{"fast": True, "command_timeout": np.inf, **options})
 
     def _handle(self, client, request, advertised):
         self.before_request(request)
+        if self.stamped_commands and request.get("type") in (TWIST, STAMPED):
+            request = request | {"type": {STAMPED: TWIST, TWIST: STAMPED}[request["type"]]}
+        elif self.stamped_commands and request["op"] == "publish":
+            request = request | {"msg": request["msg"].get("twist")}
         super()._handle(client, request, advertised)
+
+    def _listen(self, client):
+        def send_in_fragments(text):
+            size = self.fragment_size
+            parts = [text[start : start + size] for start in range(0, len(text), size)]
+            for number, part in enumerate(parts):
+                fields = {"op": "fragment", "id": 0, "total": len(parts), "num": number}
+                whole = json.dumps(fields | {"data": part}) if len(parts) > 1 else text
+                type(client).send(client, whole)
+
+        client.send = send_in_fragments
+        super()._listen(client)
+
+    def _header(self, frame_id):
+        header = super()._header(frame_id)
+        if self.ros == 1:
+            header["stamp"] = {"secs": header["stamp"]["sec"], "nsecs": header["stamp"]["nanosec"]}
+        return header
+
+    def _film(self, listening):
+        super()._film(listening)
+        if RAW in listening:
+            frame = self.episode.observe()
+            height, width, _ = frame.shape
+            image = {"height": height, "width": width, "step": 3 * width, "is_bigendian": 0}
+            image |= {"encoding": "bgr8", "header": self._header("camera")}
+            data = base64.b64encode(frame[..., ::-1].tobytes()).decode()
+            self._publish(RAW, image | {"data": data})
 
     def _obey(self, speed, turn_rate):
         self.commands.append((speed, turn_rate))

@@ -84,7 +84,7 @@ def test_a_closed_simulator_leaves_no_licence_for_its_address(server):
 def test_a_camera_of_another_aspect_is_refused(real, connect, tmp_path):
     real.episode.shape = (36, 64, 3)
     policy, robot = make_policy(), connect(real.address)
-    with pytest.raises(ValueError, match="64 x 36.*1.33"):
+    with pytest.raises(ValueError, match="1.33.*64 x 36"):
         drive(RosEnvironment(policy, robot, "mug", tmp_path), as_py_policy(policy))
     assert not np.any(real.commands) and not robot.armed
 
@@ -97,6 +97,11 @@ def test_giving_up_ends_the_drive_after_steps_of_the_policys_size(real, connect,
     assert len(steps) == 2 and STATUSES[steps[-1].policy_info["status"]] == status
     assert not robot.armed and real.odometry[0] == pytest.approx(BODY.max_step, abs=0.015)
     assert len(fk.read_run(environment.recording)) == 2
+
+
+def test_the_action_spec_is_bounded_by_the_policys_robot(real, connect, tmp_path):
+    spec = RosEnvironment(make_policy(), connect(real.address), "mug", tmp_path).action_spec()
+    np.testing.assert_allclose([-spec.minimum, spec.maximum], [(0.1, 0.1, np.radians(30))] * 2)
 
 
 def test_an_action_that_is_not_finite_moves_nothing(real, connect, tmp_path):

@@ -110,7 +110,7 @@ def test_arrival_stops_disarms_and_records(policy, agent, server, connect, tmp_p
     assert len(steps) == MOVES + 1 and not robot.armed and not server.velocity.any()
     assert check_arrays_nest(environment.current_time_step(), environment.time_step_spec())
     run = fk.read_run(environment.recording)
-    np.testing.assert_array_equal(run.frames, environment.frames)
+    np.testing.assert_array_equal(run.frames, [view.frame for view in environment._views])
     np.testing.assert_allclose(run.poses[[0, -1]], [(0, 0, 0), server.odometry], atol=1e-6)
     assert len(run.segments()) == 1 and list(tmp_path.iterdir()) == [environment.recording]
 
