@@ -97,4 +97,6 @@ def judged(play: trials.Player, identity: Any, **settings: Any) -> pd.DataFrame:
         (identity, settings, SIMULATOR, trials),
         lambda draft: trials.judge(play, **settings).to_csv(draft / "trials.csv", index=False),
     )
-    return pd.read_csv(folder / "trials.csv")
+    # A target may be called "007" or "NA".
+    as_text = {"dtype": {"target": str}, "keep_default_na": False, "na_values": ""}
+    return pd.read_csv(folder / "trials.csv", **as_text)

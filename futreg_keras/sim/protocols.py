@@ -174,7 +174,7 @@ def draw_trial(
     room = as_world(world)
     if protocol not in PROTOCOLS:
         raise ValueError(f"`protocol` must be one of {list(PROTOCOLS)}. Received: {protocol!r}")
-    target_names(room, [target])
+    (target,) = target_names(room, [target])
     rules = PROTOCOLS[protocol]
     rng = np.random.default_rng(
         [seed, list(PROTOCOLS).index(protocol), room.objects.index(target), index]

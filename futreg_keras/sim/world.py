@@ -3,11 +3,13 @@
 import hashlib
 from collections.abc import Sequence
 from pathlib import Path
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
 
 from futreg_keras.body import IDEAL, PRESETS, Robot, as_robot
+from futreg_keras.data.cache import checksum
 from futreg_keras.sim.scene import OFFICE, Room
 from futreg_keras.sim.shapes import TARGET_RADIUS
 
@@ -42,11 +44,13 @@ def as_world(world: AnyWorld) -> Room:
 
 
 def target_names(room: Room, targets: Sequence[str] | None) -> tuple[str, ...]:
-    """The room's targets, or those of them that are asked for."""
+    """The room's targets, or those that are asked for, however their accents are encoded."""
     names = room.targets if targets is None else [targets] if isinstance(targets, str) else targets
-    if not len(names) or not set(names) <= set(room.targets):
+    spelled = {normalize("NFC", name): name for name in room.targets}
+    composed = [normalize("NFC", str(name)) for name in names]
+    if not composed or not set(composed) <= set(spelled):
         raise ValueError(f"The simulated targets are {list(room.targets)}. Received: {targets!r}")
-    return tuple(names)
+    return tuple(spelled[name] for name in composed)
 
 
 def _hash(text: str) -> str:
@@ -89,7 +93,7 @@ def read_world(folder: str | Path, without: Sequence[str] = ()) -> Room:
     walls = _read_walls(folder / "outline.csv")
     low, high = walls[:, :2].min(axis=0), walls[:, :2].max(axis=0)
     files = [
-        (path.relative_to(folder).as_posix(), hashlib.sha256(path.read_bytes()).hexdigest())
+        (path.relative_to(folder).as_posix(), checksum(path))
         for path in sorted(folder.rglob("[!.]*"))
         if path.is_file()
     ]

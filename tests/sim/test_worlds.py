@@ -7,7 +7,7 @@ from PIL import Image
 import futreg_keras as fk
 from futreg_keras.data.mapped import mapping
 from futreg_keras.sim import read_world
-from futreg_keras.sim.cached import simulated_dataset
+from futreg_keras.sim.cached import judged, simulated_dataset
 from futreg_keras.sim.camera import render
 from futreg_keras.sim.scene import Scene, Thing
 from futreg_keras.sim.trials import draw_trial, judge, scripted_expert
@@ -56,6 +56,21 @@ def test_trials_take_the_policys_own_targets_and_robot(folder):
     table = fk.run_trials(Still(), "open", 1, world=str(folder))
     assert table.target.tolist() == ["mug", "chair"] and table.robot[0].startswith("robot-")
     assert table.world[0] == world_label(read_world(folder))
+
+
+def test_a_name_matches_its_file_however_the_accent_is_encoded(folder):
+    (folder / "objects/mug.obj").rename(folder / "objects/cafe\u0301.obj")
+    assert draw_trial("open", "caf\xe9", 0, world=folder).goal is not None
+    assert judge(scripted_expert, "open", 1, targets=["caf\xe9"], world=folder).success.all()
+
+
+@pytest.mark.parametrize("name", ["007", "NA"])
+def test_a_targets_name_stays_text_in_cached_trials(folder, name, tmp_path, monkeypatch):
+    monkeypatch.setenv("FUTREG_WORKSPACE", str(tmp_path))
+    (folder / "objects/mug.obj").rename(folder / f"objects/{name}.obj")
+    settings = {"protocol": "absent", "trials": 1, "targets": [name], "world": read_world(folder)}
+    table = judged(scripted_expert, "expert", **settings)
+    assert table.target.tolist() == [name] and np.isnan(table.distance[0])
 
 
 def test_an_object_that_is_left_out_stands_in_no_trial(folder):
