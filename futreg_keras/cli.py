@@ -6,7 +6,8 @@ import sys
 from typing import Any
 
 from futreg_keras import __version__, runtime
-from futreg_keras.study.reproduce import PROFILES, NotebookFailed, reproduce
+from futreg_keras.profiles import PROFILES
+from futreg_keras.study.reproduce import NotebookFailed, reproduce
 
 
 def _run(command: str, **arguments: Any) -> int:

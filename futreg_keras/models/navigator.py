@@ -53,8 +53,9 @@ class _Drive:
     def __init__(
         self, body: Body, trunk: keras.Model, floor: keras.Model, settings: dict[str, Any]
     ) -> None:
-        if unknown := set(settings) - set(navigation.__all__):
-            raise ValueError(f"The rules are {navigation.__all__}. Received: {sorted(unknown)}")
+        rules = [name for name, value in vars(navigation).items() if isinstance(value, type)]
+        if unknown := set(settings) - set(rules):
+            raise ValueError(f"The rules are {rules}. Received: {sorted(unknown)}")
         self.body, self.settings, self.camera = body, settings, body.camera._asdict()
         self.frame, self.target = keras.Input(trunk.input_shape[1:], name="frame"), target_input()
         sizes = {"map": MAP_SIDE**2, "pose": 3, "track": TRACK_SIZE, "habits": HABIT_SIZE}
@@ -120,9 +121,8 @@ def navigator_network(
     state["track"], sure, sighting = tracking(state["track"], claims, drive.scan, drive.trusted)
     pose, track, final = state["pose"], state["track"], body.stop_distance + _FINAL_APPROACH
 
-    drive.steps = shortened(
-        drive.steps, track, sure, body.stop_distance, float(body.candidates[:, 0].max())
-    )
+    max_step = float(body.candidates[:, 0].max())
+    drive.steps = shortened(drive.steps, track, sure, body.stop_distance, max_step)
     cost, rates, prospect = drive.rule("CostToGo", radius=body.radius)(drive.grid, pose, track)
     values = drive.rule("ValueSteps", final=final)(cost, rates, pose, track, drive.steps)
     if driver is not None:
@@ -146,6 +146,12 @@ def guarded_network(
     inner = keras.Model(network.input, network.output["values"], name="unguarded")
     values = inner({"frame": square, "target": drive.target, "memory": nothing})
     return drive.network(_METRES_PER_LOGIT * values, nothing, nothing, sweeps=0)
+
+
+def camera_of(network: keras.Model) -> Camera | None:
+    """The camera by which a network maps the floor, learned numbers included, if it maps any."""
+    scans = [layer for layer in network.layers if isinstance(layer, navigation.FloorScan)]
+    return Camera(**scans[0].camera) if scans else None
 
 
 def floor_regressor(camera: Camera, shape: tuple[int, ...]) -> keras.Model:

@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from futreg_keras.data.files import staged, write_file
 from futreg_keras.layers.navigation.floor import CELL
-from futreg_keras.pinhole import Camera
+from futreg_keras.models.navigator import camera_of
 from futreg_keras.policy import STATUSES
 from futreg_keras.poses import compose, relative
 
@@ -22,6 +22,7 @@ _MAP_METRES = 6.0
 _FLOOR, _OBSTACLE, _UNSEEN = (190, 230, 215), (40, 40, 40), (150, 150, 150)
 _SEEN, _GOAL, _PLAN = (0, 158, 115), (213, 94, 0), (0, 114, 178)
 _AROUND = np.array([(i, j) for i in (-1, 0, 1) for j in (-1, 0, 1)])
+_NO_GOAL = {"cost": np.zeros((1, 1)), "goal": np.zeros(3)}  # as a guard has neither
 LEGEND = (
     "Floor is green. On the map, where the robot faces up, obstacles are black and what has not "
     "been seen is grey. The goal is an orange ring, and the plan is a blue line."
@@ -74,14 +75,10 @@ def overlay(policy: Any, frame: np.ndarray, decision: Decision, note: str = "") 
     """The frame, with a caption and, for a policy that maps, all that `LEGEND` names."""
     size = round(HEIGHT * frame.shape[1] / frame.shape[0]), HEIGHT
     panels = [Image.fromarray(frame).resize(size, Image.Resampling.BILINEAR)]
-    if "map" in decision:
+    if camera := camera_of(policy.network):
         logits = Image.fromarray(decision["floor"]).resize(size, Image.Resampling.BILINEAR)
         panels[0].paste(_SEEN, mask=Image.fromarray(np.uint8(90) * (np.asarray(logits) > 0)))
-        camera = Camera(**policy.network.get_layer("scan").camera)
-        decision = {
-            "cost": np.zeros((1, 1)),
-            "goal": np.zeros(3),
-        } | decision  # A guard has neither.
+        decision = _NO_GOAL | decision
         route = plan(decision)
 
         def pixels(points: np.ndarray) -> np.ndarray:

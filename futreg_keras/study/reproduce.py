@@ -27,8 +27,8 @@ from tqdm import tqdm
 from futreg_keras import runtime
 from futreg_keras.data.cache import checksum, digest
 from futreg_keras.data.files import staged, write_file
+from futreg_keras.profiles import PROFILES
 
-PROFILES = ("quick", "paper")
 _BARS = re.compile(r"\r[^\r\n]*?\[\d+:\d+[^\r\n]*?\]|\r *|\x1b\[A")  # all that tqdm writes
 
 
@@ -46,7 +46,7 @@ def reproduce(
     data, the code or the saved models have changed. Returns each notebook's time and peak memory.
     """
     if profile not in PROFILES:
-        raise ValueError(f"`profile` must be one of {PROFILES}. Received: {profile!r}")
+        raise ValueError(f"`profile` must be one of {list(PROFILES)}. Received: {profile!r}")
     out = Path(out).expanduser().resolve() if out else runtime.workspace()
     workspace = runtime.workspace() if os.environ.get("FUTREG_WORKSPACE") else out
     if (out / "notebooks").resolve() == runtime.notebooks().resolve():

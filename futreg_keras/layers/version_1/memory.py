@@ -46,8 +46,6 @@ class Remember(keras.layers.Layer):
 
     Shapes: memory [B, M], sightings [B, N, 2 + targets], target [B] and, optionally, obstacle
     points [B, P, 2], which push out the oldest -> [B, M].
-
-    Example: `Remember()(memory, sightings, target, obstacles)`
     """
 
     def call(
@@ -92,8 +90,6 @@ class Navigate(keras.layers.Layer):
     is never undone by the next. The last steps shrink so as to end `reach` from the goal.
 
     Shapes: memory [B, M], values [B, K], candidates [B, K, 3] -> action [B, 3], memory [B, M].
-
-    Example: `action, memory = Navigate(reach=0.4)(memory, values, candidates)`
     """
 
     def __init__(self, reach: float, **kwargs: Any) -> None:
@@ -120,6 +116,3 @@ class Navigate(keras.layers.Layer):
         if memory.shape[1] > HEADER:
             parts.append(_flat(_after(action, obstacles_in(memory))))
         return action, ops.concatenate(parts, -1)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"reach": self.reach}

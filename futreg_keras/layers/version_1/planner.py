@@ -1,18 +1,17 @@
 """Looking several steps ahead through the imagined geometry."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import keras
 import numpy as np
 from keras import ops
 
-from futreg_keras.layers.common import Tensor, positive, serialisable
+from futreg_keras.layers.common import Tensor, serialisable
 from futreg_keras.layers.version_1.memory import norm, obstacles_in
 from futreg_keras.poses import arc, compose
 
 MAX_DISTANCE, MAX_TURN = 0.3, float(np.radians(30))
-_BERTH = 0.34
+_CLEARANCE = 0.34
 
 
 @serialisable
@@ -20,17 +19,15 @@ class Plan(keras.layers.Layer):
     """Values each of `actions` by the best plan of `steps` steps that begins with it.
 
     After its first action a plan takes whole steps to the left, straight on or to the right. It
-    costs the way still to go at its end, plus a toll wherever it passes near a remembered
+    costs the way still to go at its end, plus a penalty wherever it passes near a remembered
     obstacle. All plans are scored at once.
 
     Shapes: memory [B, M] -> values [B, K], in metres.
-
-    Example: `Plan(CANDIDATES, steps=4)(memory)`
     """
 
-    def __init__(self, actions: Sequence[Sequence[float]], steps: int = 4, **kwargs: Any) -> None:
+    def __init__(self, actions: list[list[float]], steps: int = 4, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.actions, self.steps = np.asarray(actions).tolist(), positive("steps", steps)
+        self.actions, self.steps = actions, steps
 
     def _tree(self) -> list[np.ndarray]:
         """The poses after each step: K of them, then 3K, 9K and so on."""
@@ -46,10 +43,10 @@ class Plan(keras.layers.Layer):
         ignored = (norm(points) < 1e-4) | (norm(points - goal) < 0.25 + 0.1 * norm(goal))
         squares = ops.sum(points * points, -1) + 100 * ops.cast(ignored, "float32")
 
-        def toll(places: np.ndarray) -> Tensor:
+        def penalty(places: np.ndarray) -> Tensor:
             gaps = squares[..., None] - ops.matmul(points, 2 * places.T)
             gap = ops.sqrt(ops.relu(ops.min(gaps, 1) + np.square(places).sum(-1)))
-            return ops.square(ops.relu(1 - gap / _BERTH))
+            return ops.square(ops.relu(1 - gap / _CLEARANCE))
 
         levels = self._tree()
         ahead: Tensor = None
@@ -63,8 +60,5 @@ class Plan(keras.layers.Layer):
             if ahead is not None:
                 onward = MAX_DISTANCE + ops.min(ops.reshape(ahead, (-1, len(poses), 3)), -1)
                 to_go = ops.where(distance < 0.7, to_go, onward)
-            ahead = to_go + 8 * 0.6**depth * toll(poses[:, :2])
-        return -ahead - 4 * toll(levels[0][:, :2] / 2)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"actions": self.actions, "steps": self.steps}
+            ahead = to_go + 8 * 0.6**depth * penalty(poses[:, :2])
+        return -ahead - 4 * penalty(levels[0][:, :2] / 2)

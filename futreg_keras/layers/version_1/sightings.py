@@ -6,7 +6,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from futreg_keras.layers.common import Shape, Tensor, positive, serialisable
+from futreg_keras.layers.common import Shape, Tensor, serialisable
 
 # The logit of "not in view", against which every cell competes.
 NOWHERE = 5.0
@@ -20,13 +20,11 @@ class Sightings(keras.layers.Layer):
     in one part of the frame holds in the rest.
 
     Shapes: [B, H, W, C] -> [B, H * W, 2 + targets].
-
-    Example: `Sightings(targets=7)(features)`
     """
 
     def __init__(self, targets: int, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.targets = positive("targets", targets)
+        self.targets = targets
         self.detect = keras.layers.Dense(targets)
         self.hidden = keras.layers.Dense(32, "relu")
         self.locate = keras.layers.Dense(2, kernel_initializer="zeros")
@@ -51,9 +49,6 @@ class Sightings(keras.layers.Layer):
         log_distance = log_depth + 0.5 * ops.log1p(left * left)
         bearing = ops.arctan2(left, ops.ones_like(left))  # LiteRT has no plain arctan
         return ops.append(ops.stack([bearing, log_distance], -1), self.detect(cells), -1)
-
-    def get_config(self) -> dict[str, Any]:
-        return super().get_config() | {"targets": self.targets}
 
 
 def log_shares(logits: Tensor) -> Tensor:

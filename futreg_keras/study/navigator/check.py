@@ -14,12 +14,12 @@ from futreg_keras.data.dataset import Dataset
 from futreg_keras.data.views.floor import driven_over
 from futreg_keras.data.views.places import Places
 from futreg_keras.data.views.targets import Demonstrations
+from futreg_keras.models.navigator import camera_of
 from futreg_keras.pinhole import Camera, centres
 from futreg_keras.policy import Policy
 from futreg_keras.policy.inference import Arrays
 from futreg_keras.poses import relative, wrap
 from futreg_keras.report.replay import overlay
-from futreg_keras.study.navigator.guard import camera_of
 from futreg_keras.study.navigator.training import FEWEST_TO_HOLD_OUT, split
 
 _SPACING = 0.12  # metres, or as much in turns, between replayed frames
@@ -142,7 +142,7 @@ def _misses(scores: pd.DataFrame, which: str) -> dict[tuple[str, str], str]:
 
 def check(policy: Policy, dataset: Dataset) -> Verdict:
     """Score `policy` on the runs of `dataset` (with whole frames) that training holds out."""
-    if (camera := camera_of(policy)) is None:
+    if (camera := camera_of(policy.network)) is None:
         problem = "It does not keep to seen floor. Use `futreg train`, or `with_guard`."
         return Verdict(pd.DataFrame(), [problem], [], {})
     held_out, finds = split(dataset)[1], "sighting" in policy.network.output

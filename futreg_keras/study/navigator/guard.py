@@ -2,20 +2,13 @@
 
 import numpy as np
 
-from futreg_keras.models.navigator import Body, guarded_network
-from futreg_keras.pinhole import Camera
+from futreg_keras.models.navigator import Body, camera_of, guarded_network
 from futreg_keras.policy import Policy
-
-
-def camera_of(policy: Policy) -> Camera | None:
-    """The camera by which a policy maps the floor, learned numbers included, if it maps any."""
-    scans = [layer for layer in policy.network.layers if layer.name == "scan"]
-    return Camera(**scans[0].camera) if scans else None
 
 
 def with_guard(policy: Policy, geometric: Policy) -> Policy:
     """`policy`, less the candidates that leave the floor that `geometric` would have seen."""
-    if (camera := camera_of(geometric)) is None:
+    if (camera := camera_of(geometric.network)) is None:
         raise ValueError("The guard comes from a `geometric` policy, as `futreg train` makes one.")
     if policy.whole_frame or policy.memory_size != 1:
         raise ValueError("Only a policy like the paper's, with no memory, can be given the guard.")

@@ -1,7 +1,6 @@
 """The pretrained trunk: where its weights come from, and its features of many views."""
 
 from collections.abc import Iterable
-from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -42,10 +41,7 @@ class Trunk:
             ) from error
         self.version = checksum(file)
         self.credit = _CREDIT if source == DEFAULT else f"The trunk is from {Path(source).name}."
-
-    @cached_property
-    def _run(self) -> tf.types.experimental.PolymorphicFunction:
-        return tf.function(lambda frames: self.model(frames), reduce_retracing=True)
+        self._run = tf.function(lambda frames: self.model(frames), reduce_retracing=True)
 
     def features(
         self, views: Iterable[tuple[np.ndarray, np.ndarray]], count: int, **rows: slice
