@@ -3,6 +3,7 @@
 import json
 import shutil
 from dataclasses import astuple, replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from safetensors.numpy import save_file
 import futreg_keras as fk
 from futreg_keras.body import PRESETS, Robot
 from futreg_keras.cli import main
+from futreg_keras.data import labels
 from futreg_keras.data.calibration import calibrate
 from futreg_keras.data.dataset import cached_dataset
 from futreg_keras.data.readers import write_run
@@ -78,7 +80,11 @@ def test_recordings_become_a_checked_policy_and_a_new_target_retrains_only_the_f
 
     shutil.copytree(home / "ball", data / "expert/ball")
     capsys.readouterr()
-    assert train(home, data, tmp_path / "second") == 0
+    cameras = {*home.glob("workspace/cache/camera-*")}
+    with mock.patch("futreg_keras.study.navigator.check.calibrate") as calibrate_again:
+        assert train(home, data, tmp_path / "second") == 0
+    assert cameras and cameras == {*home.glob("workspace/cache/camera-*")}
+    assert not calibrate_again.called
     out, err = capsys.readouterr()
     assert "Training the finder" in err and "Training the floor" not in err
     assert "No demonstration of 'ball' is held out" in out
@@ -110,6 +116,14 @@ def test_a_learned_height_is_used_but_never_trusted(home, kind):
     assert trainer.camera.height == pytest.approx(0.15, abs=0.025)
     assert "`camera_height` is not known" in policy.problems[0]
     assert np.isfinite(policy.act(runs.exploration[0].frames[0], "<cone>")).all()
+
+
+def test_a_change_to_the_labels_trains_a_rival_again(home, monkeypatch, capsys):
+    runs = cached_dataset(home / "data", "whole")
+    for look_ahead in 2, 3:
+        monkeypatch.setattr(labels, "LOOK_AHEAD", look_ahead)
+        training.Trainer(runs, trunk=home / "trunk").driver(clone=False)
+        assert "Training the driver" in capsys.readouterr().err
 
 
 def test_pictures_with_nothing_in_them_contradict_no_camera(home):

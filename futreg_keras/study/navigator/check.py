@@ -140,13 +140,16 @@ def _misses(scores: pd.DataFrame, which: str) -> dict[tuple[str, str], str]:
     return misses
 
 
-def check(policy: Policy, dataset: Dataset) -> Verdict:
-    """Score `policy` on the runs of `dataset` (with whole frames) that training holds out."""
+def check(policy: Policy, dataset: Dataset, calibrated: bool = False) -> Verdict:
+    """Score `policy` on the runs of `dataset` (with whole frames) that training holds out.
+
+    `calibrated` says that training has just compared its camera with this data set's pictures.
+    """
     if (camera := camera_of(policy.network)) is None:
         problem = "It does not keep to seen floor. Use `futreg train`, or `with_guard`."
         return Verdict(pd.DataFrame(), [problem], [], {})
     held_out, finds = split(dataset)[1], "sighting" in policy.network.output
-    problems = calibrate(dataset.exploration, policy.robot)[1]
+    problems = [] if calibrated else calibrate(dataset.exploration, policy.robot)[1]
     if (blind := camera.floor_depth(1.0)) > _MOST_BLIND:
         problems.append(
             f"The camera sees no floor for {blind:.1f} m ahead, so it cannot tell that the way is "

@@ -8,7 +8,7 @@ from futreg_keras.data.files import check_free
 from futreg_keras.policy import Policy, load_policy
 from futreg_keras.report.replay import write_report
 from futreg_keras.study.navigator import trunk as trunks
-from futreg_keras.study.navigator.check import check
+from futreg_keras.study.navigator.check import Verdict, check
 from futreg_keras.study.navigator.training import Trainer, split
 
 REPORT = "check.html"
@@ -23,9 +23,8 @@ def _read(data: str | Path, topics: dict[str, str | None]) -> Dataset:
     return dataset
 
 
-def judge(policy: Policy, dataset: Dataset, folder: Path) -> bool:
-    """Check the policy that is saved in `folder`, and leave the verdict and its report there."""
-    verdict = check(policy, dataset)
+def _record(verdict: Verdict, policy: Policy, folder: Path) -> None:
+    """Print the verdict, and leave it and its report in the policy's folder."""
     policy.record_check(verdict.problems, folder)
     write_report(folder / REPORT, verdict.scores, policy.problems, verdict.advice, verdict.pictures)
     if len(verdict.scores):
@@ -34,13 +33,12 @@ def judge(policy: Policy, dataset: Dataset, folder: Path) -> bool:
     if verdict.advice:
         print("To make it better:", *verdict.advice, sep="\n- ")
     print(f"The report, with pictures: {folder / REPORT}")
-    return not policy.problems
 
 
 def train_folder(
     data: str | Path, out: str | Path, trunk: str | None = None, seed: int = 0, **topics: str | None
-) -> bool:
-    """Recordings to a checked policy in the new folder `out`. Returns whether it is fit."""
+) -> None:
+    """Recordings to a checked policy in the new folder `out`."""
     out = Path(out).expanduser()
     check_free(out)
     dataset = _read(data, topics)
@@ -49,9 +47,11 @@ def train_folder(
     print(f"Camera: {camera.replace('_', ' ')}")
     policy = trainer.policy()
     policy.save(out)
-    return judge(policy, dataset, out)
+    _record(check(policy, dataset, calibrated=True), policy, out)
 
 
 def check_folder(folder: str | Path, data: str | Path, **topics: str | None) -> bool:
     """Whether the policy in `folder` is fit to drive, by the held-out runs of `data`."""
-    return judge(load_policy(folder), _read(data, topics), Path(folder).expanduser())
+    policy = load_policy(folder)
+    _record(check(policy, _read(data, topics)), policy, Path(folder).expanduser())
+    return not policy.problems

@@ -1,5 +1,6 @@
 """Trains the `geometric` policy. The trunk is frozen, so its features are made only once."""
 
+import json
 import sys
 import zlib
 from collections.abc import Callable
@@ -13,17 +14,17 @@ import numpy as np
 import tensorflow as tf
 
 from futreg_keras import pinhole, poses
-from futreg_keras.data import augment, batches, calibration
+from futreg_keras.data import augment, batches, calibration, continuity, labels, pairs, run
 from futreg_keras.data.cache import cached, digest
 from futreg_keras.data.clock import synchronised
 from futreg_keras.data.dataset import Dataset
-from futreg_keras.data.labels import cost, make_examples
 from futreg_keras.data.pairs import to_float
 from futreg_keras.data.views import floor, places, targets
-from futreg_keras.layers.losses import choice_loss
+from futreg_keras.layers import losses as common_losses
+from futreg_keras.layers import subpixel
 from futreg_keras.layers.navigation import losses
 from futreg_keras.layers.navigation.floor import FloorScan, free_ahead, scan_limits, widened
-from futreg_keras.models import heads
+from futreg_keras.models import blocks, heads
 from futreg_keras.models import trunk as trunk_model
 from futreg_keras.models.navigator import Body, floor_regressor, navigator_network
 from futreg_keras.policy import Policy
@@ -33,8 +34,9 @@ from futreg_keras.study.navigator import trunk as trunks
 from futreg_keras.study.navigator.trunk import Features, Trunk
 
 CODE = (
-    *(pinhole, poses, augment, batches, calibration, floor, places, targets),
-    *(losses, heads, trunk_model, trunks, training),
+    *(pinhole, poses, augment, batches, calibration, continuity, labels, pairs, run),
+    *(floor, places, targets, common_losses, losses, subpixel, blocks, heads),
+    *(trunk_model, trunks, training),
 )
 KINDS = ("geometric", "q_plus", "cloning_plus")
 FEWEST_TO_HOLD_OUT = 3
@@ -60,6 +62,19 @@ def in_step(dataset: Dataset) -> Dataset:
     return replace(dataset, exploration=[*map(synchronised, dataset.exploration)], expert=expert)
 
 
+def _calibrated(runs: Dataset) -> pinhole.Camera:
+    """The camera, unless the pictures contradict it. Adding a target does not measure it again."""
+
+    def measure(folder: Path) -> None:
+        camera, objections = calibration.calibrate(runs.exploration, runs.robot)
+        if objections:
+            raise ValueError(" ".join(objections))
+        (folder / "camera.json").write_text(json.dumps(camera))
+
+    folder = cached("camera", (CODE, runs.digest_of()), measure)
+    return pinhole.Camera(*json.loads((folder / "camera.json").read_bytes()))
+
+
 class Trainer:
     """The parts of the policy, each trained when first asked for, or taken from the cache.
 
@@ -78,16 +93,13 @@ class Trainer:
         if not runs.expert:
             raise ValueError("A policy needs demonstrations: runs under expert/<target>/.")
         self.runs, self.amounts, self.seed = runs, amounts or Amounts(), seed
-        self.camera, objections = calibration.calibrate(runs.exploration, runs.robot)
-        if objections:
-            raise ValueError(" ".join(objections))
+        self.camera = _calibrated(runs)
         self.body = Body.of(runs.robot, self.camera)
         self.explored = places.Places(runs.exploration)
         self.trunk = Trunk(trunk, self.explored.frames.shape[1:3])
         versions = (keras.__version__, tf.__version__, np.__version__, self.trunk.version)
-        self._key = digest(
-            CODE, sys.modules[__name__], versions, runs.digest_of(), self.amounts, seed
-        )
+        settings = (self.amounts, seed, self.body.radius)
+        self._key = digest(CODE, sys.modules[__name__], versions, runs.digest_of(), settings)
 
     def policy(self, kind: str = "geometric", **settings: dict[str, Any]) -> Policy:
         """One of `KINDS`. `settings` change a rule's numbers: `Steer={"patience": 300}`."""
@@ -129,12 +141,11 @@ class Trainer:
                 among = self._views(name, partial(self._target_views, name, True), self.runs.digest)
                 alone["labels"][..., targets.TARGET] = among["labels"][..., targets.TARGET] = index
                 parts += [alone, among]
-            coarse, labels = (
-                np.concatenate([p.pop(n) for p in parts]) for n in ("coarse", "labels")
-            )
+            coarse = np.concatenate([part.pop("coarse") for part in parts])
+            wanted = np.concatenate([part.pop("labels") for part in parts])
             head = heads.finder_head(coarse.shape[1:3], _scale(coarse), len(self.runs.targets))
             updates = self.amounts.finder_updates
-            return self._fit(head, losses.finder_loss, {"coarse": coarse}, labels, updates)
+            return self._fit(head, losses.finder_loss, {"coarse": coarse}, wanted, updates)
 
         return self._trained("finder", self.runs.digest, train)
 
@@ -159,12 +170,10 @@ class Trainer:
 
         def train() -> keras.Model:
             robot, rng, count = self.runs.robot, self._rng("driver"), self.amounts.driver_views
-            examples = make_examples(self.runs.expert, robot)
+            examples = labels.make_examples(self.runs.expert, robot)
             odds = examples.odds * np.isfinite(examples.goals[:, 0])
-            rows, ways = (
-                rng.choice(len(odds), count, p=odds / odds.sum()),
-                rng.choice([-1, 1], count),
-            )
+            rows = rng.choice(len(odds), count, p=odds / odds.sum())
+            ways = rng.choice([-1, 1], count)
             views = (
                 (places.relight(examples.frames[row][:, ::way], rng, self.amounts.repaint), row)
                 for row, way in zip(rows, ways, strict=True)
@@ -173,11 +182,11 @@ class Trainer:
             mirror = np.where(ways[:, None] < 0, augment.MIRRORED_POSE, 1)
             inputs = {"coarse": coarse, "goal": np.float32(examples.goals[rows] * mirror)[:, :2]}
             head = heads.driver_head(coarse.shape[1:3], _scale(coarse), robot.candidates, clone)
-            costs = cost(examples.waypoints[rows] * mirror, robot.candidates)
-            loss, labels = (
-                ("mae", examples.actions[rows] * mirror) if clone else (choice_loss, costs)
-            )
-            return self._fit(head, loss, inputs, labels, self.amounts.driver_updates)
+            updates = self.amounts.driver_updates
+            if clone:
+                return self._fit(head, "mae", inputs, examples.actions[rows] * mirror, updates)
+            costs = labels.cost(examples.waypoints[rows] * mirror, robot.candidates)
+            return self._fit(head, common_losses.choice_loss, inputs, costs, updates)
 
         return self._trained("driver", (clone, self.runs.digest), train)
 
@@ -191,7 +200,7 @@ class Trainer:
 
     def _target_views(self, name: str, among_others: bool) -> Features:
         """Pasted over exploration or, so that it is found beside them, over the other targets."""
-        others = [run for key, runs in self.runs.expert.items() if key != name for run in runs]
+        others = [one for key, runs in self.runs.expert.items() if key != name for one in runs]
         backgrounds = places.Places(others) if among_others and others else self.explored
         count = self.amounts.views_per_target // (_AMONG_OTHERS if among_others else 1)
         runs, rng = self.runs.expert[name], self._rng(f"{name}/{among_others}")
@@ -217,18 +226,15 @@ class Trainer:
         return keras.saving.load_model(cached(name, (self._key, depends_on), make) / "head.keras")
 
     def _fit(
-        self, head: keras.Model, loss: Any, inputs: Features, labels: np.ndarray, updates: int
+        self, head: keras.Model, loss: Any, inputs: Features, wanted: np.ndarray, updates: int
     ) -> keras.Model:
         def draw(rng: np.random.Generator) -> batches.Batch:
-            rows = rng.integers(len(labels), size=_BATCH)
-            return {name: one[rows] for name, one in inputs.items()}, {
-                "out": np.float32(labels[rows])
-            }
+            rows = rng.integers(len(wanted), size=_BATCH)
+            batch = {name: one[rows] for name, one in inputs.items()}
+            return batch, {"out": np.float32(wanted[rows])}
 
-        schedule, named = (
-            training.Schedule(updates, _RATE),
-            keras.Model(head.input, {"out": head.output}),
-        )
+        schedule = training.Schedule(updates, _RATE)
+        named = keras.Model(head.input, {"out": head.output})
         with training.on_all_devices(named) as twin:
             twin.compile(schedule.adam(), {"out": loss}, **schedule.for_compile)
             twin.fit(batches.pipeline(draw, named, self.seed), **schedule.for_fit)
@@ -237,6 +243,5 @@ class Trainer:
 
 def _scale(features: np.ndarray) -> list[float]:
     """What brings each channel to about one."""
-    return (
-        1 / (np.sqrt(np.square(features[::50], dtype="float32").mean((0, 1, 2))) + 0.05)
-    ).tolist()
+    sizes = np.sqrt(np.square(features[::50], dtype="float32").mean((0, 1, 2)))
+    return (1 / (sizes + 0.05)).tolist()
