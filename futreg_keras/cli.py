@@ -7,11 +7,13 @@ from typing import Any
 
 from futreg_keras import __version__, runtime
 from futreg_keras.profiles import PROFILES
-from futreg_keras.study.reproduce import NotebookFailed, reproduce
 
 
 def _run(command: str, **arguments: Any) -> int:
+    """Jupyter and TensorFlow each take a while to import, and no command needs both."""
     if command == "reproduce":
+        from futreg_keras.study.reproduce import reproduce
+
         reproduce(**arguments)
         return 0
     runtime.load_tensorflow()
@@ -63,7 +65,7 @@ def main(argv: list[str] | None = None) -> int:
             command.add_argument(f"--{kind}-topic", default=default, help="for bags with several")
     try:
         return _run(**vars(parser.parse_args(argv)))
-    except (ValueError, OSError, FloatingPointError, NotebookFailed) as error:
+    except (ValueError, OSError, FloatingPointError) as error:
         print(f"futreg: {error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:

@@ -32,7 +32,7 @@ from futreg_keras.profiles import PROFILES
 _BARS = re.compile(r"\r[^\r\n]*?\[\d+:\d+[^\r\n]*?\]|\r *|\x1b\[A")  # all that tqdm writes
 
 
-class NotebookFailed(RuntimeError):
+class NotebookFailed(ChildProcessError):
     """A cell raised an exception, or the kernel died."""
 
 

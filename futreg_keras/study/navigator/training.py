@@ -138,7 +138,7 @@ class Trainer:
             parts = [self._views("", self._other_views)]
             for index, name in enumerate(self.runs.targets):
                 alone = self._views(name, partial(self._target_views, name, False))
-                among = self._views(name, partial(self._target_views, name, True), self.runs.digest)
+                among = self._target_views(name, among_others=True)
                 alone["labels"][..., targets.TARGET] = among["labels"][..., targets.TARGET] = index
                 parts += [alone, among]
             coarse = np.concatenate([part.pop("coarse") for part in parts])
@@ -210,9 +210,9 @@ class Trainer:
         )
         return self.trunk.features(views, count, coarse=slice(None))
 
-    def _views(self, target: str, make: Callable[[], Any], depends_on: Any = None) -> Features:
+    def _views(self, target: str, make: Callable[[], Any]) -> Features:
         """Cached target by target, so that adding one is quick."""
-        key = self._key, target, self.runs.digest_of(target), depends_on
+        key = self._key, target, self.runs.digest_of(target)
         folder = cached("views", key, lambda draft: np.savez(draft / "views.npz", **make()))
         with np.load(folder / "views.npz") as arrays:
             return dict(arrays)
