@@ -21,6 +21,7 @@ class Amounts:
     driver_views: int = 4000
     driver_updates: int = 2000
     repaint: float = 0.0
+    floor_bias: float = 0.0  # Long training widens the margin round things; this logit undoes that.
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,6 @@ class Profile:
     validation_batches: int
     trials: int
     navigator: Amounts = Amounts()  # never less than `futreg train` uses
-    floor_bias: float = 0.0  # Long training widens the margin round things; this logit undoes that.
 
 
 QUICK = Profile(
@@ -89,8 +89,8 @@ PAPER = Profile(
         driver_views=8000,
         driver_updates=4000,
         repaint=0.6,
+        floor_bias=1.0,
     ),
-    floor_bias=1.0,
 )
 
 PROFILES = {profile.name: profile for profile in (QUICK, PAPER)}

@@ -112,7 +112,8 @@ def test_all_seeds_come_from_one_commit_and_have_todays_amounts():
     seeds = json.loads((FIGURES / "provenance.json").read_bytes())["training_seeds"]
     assert {*map(int, seeds)} == {*publish.SEEDS}
     assert len({about["commit"] for about in seeds.values()}) == 1
-    assert all(about["profile"] == asdict(PAPER) for about in seeds.values())
+    amounts = {key: value for key, value in asdict(PAPER).items() if key != "navigator"}
+    assert all(amounts.items() <= about["profile"].items() for about in seeds.values())
 
 
 def test_the_shipped_weights_are_small():

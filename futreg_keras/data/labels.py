@@ -10,7 +10,7 @@ from futreg_keras.body import Robot
 from futreg_keras.data.mapped import JoinedFrames
 from futreg_keras.data.pairs import frame_ahead, without_stops
 from futreg_keras.data.run import Run
-from futreg_keras.poses import compose, relative
+from futreg_keras.poses import compose, interpolate, relative
 
 LOOK_AHEAD = 1 / 0.3  # in steps: a metre for the usual robot
 # A demonstration is mostly driving straight on, so the rare sharp turns are drawn more often.
@@ -55,8 +55,7 @@ class Examples:
 
 
 def _pose_ahead(poses: np.ndarray, index: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-    smooth = [poses[:, 0], poses[:, 1], np.unwrap(poses[:, 2])]
-    between = np.stack([np.interp(index, np.arange(len(poses)), axis) for axis in smooth], -1)
+    between = interpolate(index, np.arange(len(poses)), poses)
     return relative(poses, np.where(np.isfinite(index)[:, None], between, otherwise))
 
 

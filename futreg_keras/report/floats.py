@@ -31,7 +31,7 @@ def save_float(thing: pd.DataFrame | Figure, folder: Path, name: str, caption: s
     if isinstance(thing, Figure):
         save_figure(thing, folder, name)
         kind, wide = "figure", thing.get_figwidth() > COLUMN
-        above, below = [f"\\includegraphics{{{name}.pdf}}"], []
+        above, below = [f"\\includegraphics{{{name}.pdf}}"], list[str]()
     else:
         save_table(thing, folder, name)
         kind, above, (wide, below) = "table", [], _table_body(thing)

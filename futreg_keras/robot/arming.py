@@ -4,8 +4,6 @@ from pathlib import Path
 
 from futreg_keras.policy import Policy, load_policy
 
-check_camera = Policy.check_camera
-
 
 def confirm_drive(address: str | None, policy_folder: str | Path | None) -> bool:
     """Whether a person, asked now, typed `drive`, for a policy that is fit. It connects to nothing.

@@ -50,9 +50,7 @@ def _scene(name: str, start: str) -> Recipe:
 def _navigator(kind: str) -> Recipe:
     def train(study: Any) -> tuple[Any, None]:
         runs = navigation.split(navigation.in_step(study.whole))[0]
-        trainer = navigation.Trainer(runs, study.profile.navigator, seed=study.seed)
-        trainer.floor.layers[-1].bias.assign_add([study.profile.floor_bias])
-        return trainer.policy(kind), None
+        return navigation.Trainer(runs, study.profile.navigator, seed=study.seed).policy(kind), None
 
     return Recipe(train)
 

@@ -128,7 +128,9 @@ class Trainer:
             features = self.trunk.features(views, amounts.floor_views, **rows)
             weights = floor.loss_weights(features.pop("labels")[:, rows["fine"]], amounts.doubt)
             head = heads.floor_head(_scale(features["fine"]), _scale(features["coarse"]))
-            return self._fit(head, losses.floor_loss, features, weights, amounts.floor_updates)
+            self._fit(head, losses.floor_loss, features, weights, amounts.floor_updates)
+            head.layers[-1].bias.assign_add([amounts.floor_bias])
+            return head
 
         return self._trained("floor", None, train)
 
