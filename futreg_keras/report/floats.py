@@ -38,7 +38,7 @@ def save_float(thing: pd.DataFrame | Figure, folder: Path, name: str, caption: s
         if thing.attrs.get("best"):
             aside = ", the expert aside" * (label("expert") in thing.index)
             caption += f" The best is bold{aside}."
-    kind += "*" * wide
+    kind += "*" if wide else ""
     words = [f"\\caption{{{escape(caption)}}}", f"\\label{{{name}}}"]
     lines = [f"\\begin{{{kind}}}[tp]", r"\centering", *above, *words, *below, f"\\end{{{kind}}}\n"]
     write_file(folder / f"{name}.float.tex", "\n".join(lines).encode())
