@@ -208,6 +208,10 @@ def all_tables(records: Path) -> dict[str, pd.DataFrame]:
     return {name: table for name, table in made.items() if len(table)}
 
 
+def _in_words(name: str) -> str:
+    return name.replace("_", " ").capitalize().replace(" ms", " (ms)").replace(" mb", " (MB)")
+
+
 def _rounds(rounds: pd.DataFrame) -> pd.DataFrame:
     rows = {
         measure: {
@@ -227,8 +231,14 @@ def page_tables(records: Path) -> dict[str, pd.DataFrame]:
     shares = _read(records, "coverage").set_index("case").rename(index=str.capitalize)
     shares.columns = ["Interval holds the rate (%)", "Equal models told apart (%)"]
     made = {"coverage": (100 * shares).map("{:.1f}".format).rename_axis("Case")}
+    links = _read(records, "wire_parity").groupby("link")[["success", "collided"]].mean()
+    links = links.rename(index=str.capitalize, columns=lambda name: f"{name.capitalize()} (%)")
+    made["wire_parity"] = (100 * links).map("{:.0f}".format).rename_axis("Link")
     for path in records.glob("benchmark_*.csv"):
-        made[path.stem] = pd.read_csv(path, dtype=str).pipe(lambda t: t.set_index(t.columns[0]))
+        table = pd.read_csv(path, dtype=str)
+        if path.stem in ("benchmark_notebooks", "benchmark_one_core"):  # which have code names
+            table = table.rename(columns=_in_words).map(_in_words)
+        made[path.stem] = table.set_index(table.columns[0])
     return made | {"benchmark": _rounds(_read(records, "benchmark"))}
 
 
