@@ -1,4 +1,7 @@
-"""Reading a data set, `futreg train` and `futreg check`, on the usual one and on ten times it."""
+"""Reading a data set, `futreg train` and `futreg check`, on the usual one and on ten times it.
+
+    python benchmarks/commands.py [TIMES ...]
+"""
 
 import os
 import subprocess
@@ -68,6 +71,7 @@ def measure(dataset, copies):
 
 
 usual = usual_dataset(ROBOT)
-table = pd.DataFrame({"The usual data set": measure(usual, 1), "Ten times it": measure(usual, 10)})
+sizes = [*map(int, sys.argv[1:])] or [1, 10]
+table = pd.DataFrame({f"{copies} × the usual data set": measure(usual, copies) for copies in sizes})
 table.rename_axis("Command").to_csv(fk.runtime.published() / "benchmark_commands.csv")
 print(table.to_string())

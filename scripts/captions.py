@@ -20,7 +20,8 @@ _SIMULATED = captions.CAPTIONS | {
     "table_fair_comparisons": _PAIRED,
     "table_conditions": (
         "Success in percent in the paper's task with 4, 8 or 28 demonstrations of each target, "
-        f"and with a TurtleBot3-like robot in a scanned room, with {INTERVALS}"
+        f"and with a TurtleBot3-like robot in a scanned room, with {INTERVALS} The third column "
+        "has three seeds, and the others one."
     ),
     "table_condition_comparisons": _PAIRED,
     "table_navigation": f"Success in percent in the office, with {INTERVALS}",
@@ -55,7 +56,8 @@ _SIMULATED = captions.CAPTIONS | {
     "protocols": f"Success on each protocol. {DOTS}",
     "demonstrations": (
         "Success in the paper's task against the demonstrations of each target that a model "
-        f"trained on. Dots are means, and lines through them are {INTERVALS}"
+        f"trained on. Dots are means, and lines through them are {INTERVALS} Only the last have "
+        "three seeds."
     ),
     "navigation": (
         "The geometric policy at six steps of one trial. Above: its frame, with what it takes for "

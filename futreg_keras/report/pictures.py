@@ -1,5 +1,6 @@
 """Figures made of frames: imagined futures, values, a trajectory and failures."""
 
+import re
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -50,7 +51,7 @@ def grid(rows: Mapping[str, Any], titles: Sequence[str] = (), width: float = PAG
     for number, (name, images) in enumerate(rows.items()):
         for column, image in enumerate(images):
             _picture(cells[number, column], image, titles[column] if titles and not number else "")
-        cells[number, 0].set_ylabel(label(name).replace(", ", ",\n"))
+        cells[number, 0].set_ylabel(re.sub(r"(?<=,) | (?=regressor)", "\n", label(name)))
     return figure
 
 
