@@ -1,6 +1,6 @@
 """Reading a data set, `futreg train` and `futreg check`, on the usual one and on ten times it.
 
-    python benchmarks/commands.py [TIMES ...]
+python benchmarks/commands.py [TIMES ...]
 """
 
 import os
@@ -31,7 +31,7 @@ def write(folder, runs, copies):
     """Each copy is a little darker and somewhere else, so that none is taken for a backup."""
 
     def write_copy(run, copy):
-        frames = np.maximum(run.frames, copy) - np.uint8(copy)
+        frames = np.maximum(run.frames, np.uint8(copy)) - np.uint8(copy)
         moved = replace(run, frames=frames, poses=run.poses + (copy, 0, 0))
         write_run(folder / f"{run.name}-{copy}", moved)
 

@@ -43,9 +43,9 @@ CAPTIONS = {
     "imagined_futures": _FUTURES,
     "values_over_actions": (
         "Each model's value of each candidate action, less that of its best, at three held-out "
-        "frames. Markers give the length of the step. The ring is the candidate that the training "
-        "labels favour: they aim at where the demonstration was three and a third steps later, and "
-        "so may differ from its next turn, the dotted line."
+        "frames, each under its target's name. Markers give the length of the step. The ring is "
+        "the candidate that the training labels favour: they aim at where the demonstration was "
+        "three and a third steps later, and so may differ from its next turn, the dotted line."
     ),
     "learning_curves": (
         "Each model's own loss during training. Models with different losses do not compare."

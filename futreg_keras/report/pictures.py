@@ -78,7 +78,7 @@ def values(sample: Sample, width: float = PAGE) -> Figure:
         "ylim": worth.min() * np.r_[1.1, -0.15],
     }
     for row, (picture, *plots) in enumerate(cells):
-        _picture(picture, sample["frames"][row], f"target: {sample['targets'][row]}")
+        _picture(picture, sample["frames"][row], str(sample["targets"][row]))
         for axes, model, value in zip(plots, models, worth[:, row], strict=True):
             for length, marker in zip(np.unique(lengths), ("^", "s--", "o-"), strict=False):
                 own = lengths == length
