@@ -50,10 +50,12 @@ def learning_curves(curves: Mapping[str, Any], width: float | None = None) -> Fi
         axes.plot(x, curve.loss, ".-", color=colour(name), label="training")
         if "val_loss" in curve and curve.val_loss.notna().any():
             axes.plot(x, curve.val_loss, ".--", color="black", lw=0.8, label="validation")
-            axes.legend()
         axes.set(title=label(name), xlabel="updates" if "updates" in curve else "epoch")
         axes.xaxis.set_major_locator(MaxNLocator(3, integer=True))
         axes.set_ylabel("loss" if axes.get_subplotspec().is_first_col() else "")
+    figure.legend(
+        handles=max((axes.lines for axes in panels), key=len), loc="outside lower center", ncols=2
+    )
     return figure
 
 
