@@ -31,7 +31,7 @@ def _strategy() -> tf.distribute.Strategy:
 
 @contextmanager
 def _bfloat16_convolutions() -> Iterator[None]:
-    """Twice as fast, on a processor that has the instructions. Weights stay float32."""
+    """Faster, on a processor that has the instructions. Weights stay float32."""
     # Matrix products may hold geometry, for which three digits are too few.
     exact = "MatMul,BatchMatMul,BatchMatMulV2,Einsum"
     os.environ.setdefault("TF_AUTO_MIXED_PRECISION_GRAPH_REWRITE_ALLOWLIST_REMOVE", exact)
