@@ -14,14 +14,14 @@ class Amounts:
 
     floor_views: int = 3000
     floor_updates: int = 1000
-    doubt: float = 0.05
-    views_per_target: int = 420
-    other_views: int = 1000
+    doubt: float = 0.2
+    views_per_target: int = 660
+    other_views: int = 2000
     finder_updates: int = 1200
     driver_views: int = 4000
     driver_updates: int = 2000
     repaint: float = 0.0
-    floor_bias: float = 0.0  # Long training widens the margin round things; this logit undoes that.
+    floor_bias: float = 0.6  # The doubt leaves a margin round things, which this logit narrows.
 
 
 @dataclass(frozen=True)
@@ -84,12 +84,11 @@ PAPER = Profile(
         floor_views=4000,
         floor_updates=1600,
         views_per_target=1200,
-        other_views=2000,
-        finder_updates=4000,
+        other_views=3000,
+        finder_updates=3200,
         driver_views=8000,
         driver_updates=4000,
         repaint=0.6,
-        floor_bias=1.0,
     ),
 )
 

@@ -23,6 +23,7 @@ MAP_SIDE = 201
 _USUAL_RADIUS = 0.2  # where none is given; such a policy is never armed
 _LEAST_STOP = 0.27  # metres from the robot's edge to a target's centre, which is not known exactly
 _FURTHEST, _FINAL_APPROACH = 3.5, 0.2  # metres
+_STOP_SLACK, _LEAST_MARGIN = 0.08, 0.01  # metres, for the guard at a target
 _LEAST_DROP = 0.12  # Nearer to the horizon than this, a row says too little of its distance.
 _METRES_PER_LOGIT = 0.05  # the temperature at which learned values were trained
 
@@ -86,11 +87,12 @@ class _Drive:
         return getattr(navigation, kind)(**arguments | self.settings.get(kind, {}))
 
     def network(
-        self, values: Tensor, sure: Tensor, prospect: Tensor, **steering: Any
+        self, values: Tensor, sure: Tensor, prospect: Tensor, margin: Tensor, **steering: Any
     ) -> keras.Model:
         body, state, (max_step, _, max_turn) = self.body, self.state, self.body.candidates.max(0)
         guard = self.rule("Guard", radius=body.radius, max_step=float(max_step))
-        verdicts = list(guard(self.grid, state["pose"], self.steps))
+        goal = ops.append(state["track"][:, :2], margin * sure, 1)
+        verdicts = list(guard(self.grid, state["pose"], goal, self.steps))
         steering |= {"stop_distance": body.stop_distance, "max_turn": float(max_turn)}
         known = [state[name] for name in ("pose", "track", "doubt", "habits")]
         steer = self.rule("Steer", **steering)
@@ -133,7 +135,10 @@ def navigator_network(
         on_the_way = ops.sum(ops.square(track[:, :2]), 1, keepdims=True) > final**2
         values = ops.where(on_the_way, _METRES_PER_LOGIT * learned, values)
     drive.shown |= {"cost": cost, "goal": track[:, :3], "sighting": sighting}
-    return drive.network(values, sure, prospect)
+    # A shadow must not hold the robot too far off, nor a thin target let it come too near.
+    room = body.stop_distance - body.radius - _STOP_SLACK - np.float32(foot_gaps)
+    margin = ops.take(np.maximum(room, _LEAST_MARGIN), drive.target)[:, None]
+    return drive.network(values, sure, prospect, margin)
 
 
 def guarded_network(
@@ -145,7 +150,7 @@ def guarded_network(
     square = navigation.CentralSquare(size=network.input["frame"].shape[1])(drive.frame)
     inner = keras.Model(network.input, network.output["values"], name="unguarded")
     values = inner({"frame": square, "target": drive.target, "memory": nothing})
-    return drive.network(_METRES_PER_LOGIT * values, nothing, nothing, sweeps=0)
+    return drive.network(_METRES_PER_LOGIT * values, nothing, nothing, nothing, sweeps=0)
 
 
 def camera_of(network: keras.Model) -> Camera | None:

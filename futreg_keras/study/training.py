@@ -30,7 +30,7 @@ def _strategy() -> tf.distribute.Strategy:
 
 
 @contextmanager
-def _bfloat16_convolutions() -> Iterator[None]:
+def bfloat16_convolutions() -> Iterator[None]:
     """Faster, on a processor that has the instructions. Weights stay float32."""
     # Matrix products may hold geometry, for which three digits are too few.
     exact = "MatMul,BatchMatMul,BatchMatMulV2,Einsum"
@@ -50,10 +50,10 @@ def on_all_devices(model: keras.Model) -> Iterator[keras.Model]:
     """
     tf.config.experimental.enable_op_determinism()
     if _strategy().num_replicas_in_sync == 1:
-        with _bfloat16_convolutions():
+        with bfloat16_convolutions():
             yield keras.Model(model.input, model.output)
         return
-    with _bfloat16_convolutions(), _strategy().scope():
+    with bfloat16_convolutions(), _strategy().scope():
         twin = keras.models.clone_model(model, recursive=True)
         twin.set_weights(model.get_weights())
         yield twin

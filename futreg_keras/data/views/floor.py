@@ -1,14 +1,16 @@
 """What floor looks like, learned from where the robot drove.
 
 Floor: what it drove over next. Not floor: all above the horizon, and things pasted lower down. The
-rest is unlabelled, and counts a little against floor, so that whatever is often seen and never
-driven over is taken for an obstacle.
+rest counts a little for floor if it joins that floor in the same colours, and otherwise against it,
+so that whatever is often seen and never driven over is taken for an obstacle.
 """
 
+from collections import deque
 from collections.abc import Iterator
 
 import numpy as np
 from PIL import Image, ImageDraw
+from scipy.ndimage import binary_propagation
 from scipy.spatial import KDTree
 
 from futreg_keras.data.views.places import Places, relight
@@ -20,6 +22,9 @@ _SIGHT_SLACK = 0.12  # metres beside the robot that a line of sight may cross, a
 _ABOVE_HORIZON = 0.03
 _SLIDE = 0.35  # of the width
 _ZOOMED, _MOST_ZOOM = 0.4, 5
+_SHARP = 0.4  # the share of pasted things that are not enlarged
+_SAME_COLOUR, _RECENT_VIEWS = 7, 8  # levels of 255, from any cell driven over in so many views
+_ALIKE = 0.35  # A cell of the floor's colour counts for floor by this share of the doubt.
 BILINEAR = Image.Resampling.BILINEAR
 
 
@@ -34,15 +39,21 @@ def driven_over(
     return in_sight & (gaps < radius)
 
 
+def _alike(colours: np.ndarray, floor: np.ndarray, samples: np.ndarray) -> np.ndarray:
+    """The cells with a sample's colour that join the `floor`, or the bottom of the frame."""
+    same = np.isfinite(KDTree(samples).query(colours, distance_upper_bound=_SAME_COLOUR)[0])
+    return binary_propagation(np.vstack([floor[:-1], floor[-1] | same[-1]]), mask=same)
+
+
 def _reframed(
-    frame: np.ndarray, floor: np.ndarray, horizon: float, rng: np.random.Generator
-) -> tuple[Image.Image, np.ndarray]:
-    """A frame and its floor, slid sideways or enlarged about the horizon, and perhaps mirrored.
+    frame: np.ndarray, masks: list[np.ndarray], horizon: float, rng: np.random.Generator
+) -> tuple[Image.Image, list[np.ndarray]]:
+    """A frame and its masks, slid sideways or enlarged about the horizon, and perhaps mirrored.
 
     The robot drives mostly over the middle of its frames, and seldom as near to things as it may.
     """
     height, width, _ = frame.shape
-    margin, way = int(_SLIDE * floor.shape[1]), rng.choice([-1, 1])
+    margin, way = int(_SLIDE * width / STRIDE), rng.choice([-1, 1])
     zoom = np.exp(rng.uniform(0, np.log(_MOST_ZOOM))) if rng.random() < _ZOOMED else 1.0
     spare = STRIDE * margin * (zoom == 1)
     left = STRIDE * margin + rng.uniform(-spare, spare + width - width / zoom)
@@ -54,7 +65,7 @@ def _reframed(
         wide = Image.fromarray(image.take(columns, 1))
         return wide.resize(image.shape[1::-1], BILINEAR, tuple(np.round(box / stride, 3)))
 
-    return cut(frame, 1), np.asarray(cut(floor.astype(np.float32), STRIDE))
+    return cut(frame, 1), [np.asarray(cut(mask.astype(np.float32), STRIDE)) for mask in masks]
 
 
 def _outline(shape: tuple[int, int], horizon: float, rng: np.random.Generator) -> Image.Image:
@@ -85,11 +96,14 @@ def _outline(shape: tuple[int, int], horizon: float, rng: np.random.Generator) -
 
 
 def surface(donor: np.ndarray, horizon: float, rng: np.random.Generator) -> Image.Image:
-    """A frame's worth of something that is not floor: an enlarged piece from above the horizon."""
+    """A frame's worth of something that is not floor: a piece from above the horizon."""
     height, width, _ = donor.shape
     if horizon < STRIDE or rng.random() < 0.15:
         shades = rng.uniform(0, 255, 3) * rng.uniform(0.75, 1, (2, 2, 1))
         return Image.fromarray(shades.astype(np.uint8)).resize((width, height), BILINEAR)
+    if rng.random() < _SHARP:
+        rows = np.pad(np.arange(int(horizon)), (height, 0), "symmetric")
+        return Image.fromarray(donor[rows[rng.integers(int(horizon)) :][:height]])
     tall = horizon * rng.uniform(0.15, 1)
     wide = min(tall * width / height * rng.uniform(0.7, 2), width)
     left, top = rng.uniform(0, width - wide), (horizon - tall) * rng.random() ** 0.5
@@ -105,21 +119,27 @@ def floor_views(
     repaint: float,
     rng: np.random.Generator,
 ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Frames, each with the share [H / 4, W / 4, 2] of each cell that is floor, and that is not."""
+    """Frames, each with the shares [H / 4, W / 4, 3] of each cell: floor, not floor, and alike."""
     height, width, _ = places.frames.shape[1:]
     shape = height // STRIDE, width // STRIDE
     horizon = float(np.clip((camera.horizon + 1) * height / 2, 0, height))
     sky = centres(shape[0])[:, None] < camera.horizon - _ABOVE_HORIZON
+    recent: deque[np.ndarray] = deque([np.zeros((0, 3))], _RECENT_VIEWS)
     for row in places.spread(count):
         floor = driven_over(places.path(row, PATH_METRES), camera, radius, shape)
-        picture, floor = _reframed(places.frames[row], floor, horizon, rng)
+        colours = np.asarray(Image.fromarray(places.frames[row]).reduce(STRIDE))
+        if floor.any():
+            recent.append(colours[floor][::3])
+        alike = _alike(colours, floor, np.concatenate(recent)) & ~sky & ~floor
+        picture, (floor, alike) = _reframed(places.frames[row], [floor, alike], horizon, rng)
         covered = np.zeros(shape)
         for _ in range(rng.choice(3, p=[0.5, 0.38, 0.12])):
             mask = _outline((height, width), horizon, rng)
             donor = places.frames[rng.integers(len(places))]
             picture.paste(surface(donor, horizon, rng), mask=mask)
             covered = np.maximum(covered, np.asarray(mask.reduce(STRIDE)) / 255)
-        labels = np.stack([floor * (1 - covered), np.maximum(covered, sky)], -1)
+        bare = 1 - covered
+        labels = np.stack([floor * bare, np.maximum(covered, sky), alike * bare], -1)
         yield relight(np.asarray(picture), rng, repaint), labels.astype(np.float32)
 
 
@@ -129,8 +149,9 @@ def loss_weights(labels: np.ndarray, doubt: float) -> np.ndarray:
     Each row of the frame gets as much weight for floor as any other, and the unlabelled cells at
     each place in it get `doubt` times that, so that position tells the head nothing.
     """
-    floor, other = labels[..., 0], labels[..., 1]
+    floor, other, alike = np.moveaxis(labels, -1, 0)
     usual = floor.mean(0)
     boost = np.minimum(usual.max() / np.maximum(usual.max(1, keepdims=True), 1e-6), 8)
-    against = usual.max() * other + doubt * boost * usual * (1 - floor - other).clip(0)
-    return np.stack([boost * floor, against], -1) / usual.max()
+    guess = doubt * boost * usual
+    against = usual.max() * other + guess * (1 - floor - other - alike).clip(0)
+    return np.stack([boost * floor + _ALIKE * guess * alike, against], -1) / usual.max()

@@ -7,7 +7,7 @@ a few demonstrations give views at any distance, in any column and before any ba
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageFilter
 
 from futreg_keras.data.run import Run
 from futreg_keras.data.views.floor import surface
@@ -19,8 +19,12 @@ STRIDE = 8
 TARGET = 3  # The channel of the labels that numbers the target; -1 until a trainer does so.
 _DETOUR = 0.15  # metres off the straight way, from which on something may hide the target
 _HALF_WIDTH, _HEIGHT = 0.2, 0.6  # of the space in which a target is looked for
-_NEAREST, _FURTHEST = 0.8, 5.0  # a share of the stopping distance, and metres
+_NEAREST, _FURTHEST = 0.8, 4.5  # a share of the stopping distance, and metres
 _MOVED, _HALF_HIDDEN = 0.75, 0.2  # shares of the views
+_CUTS = 0.5, 0.33, 0.17  # the shares of tight cut-outs, strips and whole frames
+_CUT_WIDTHS, _CUT_HEIGHTS = ((0.4, 0.9), (0.6, 2.5), (99, 99)), (0.3, 0.7)  # half widths; metres
+_WHOLE_BEYOND = 0.6  # metres; a nearer target overflows the frame, and is shrunk less
+_MOST_ZOOM = 4
 
 
 class Demonstrations(Places):
@@ -56,24 +60,37 @@ def _labels(
     return np.stack(np.broadcast_arrays(*parts), -1).astype(np.float32)
 
 
+def _cut_out(
+    camera: Camera, size: tuple[int, int], u: float, depth: float, rng: np.random.Generator
+) -> np.ndarray:
+    """A box of pixels round the target. A tight one leaves no background to be known by."""
+    (width, height), kind = size, rng.choice(3, p=_CUTS)
+    scale = 1 / (depth * camera.spread)
+    reach = rng.uniform(*_CUT_WIDTHS[kind], 2) * (_HALF_WIDTH * scale + 0.1)
+    left, right = (u + 1 + reach * (-1, 1)) * width / 2
+    rise = rng.uniform(*_CUT_HEIGHTS) - camera.height
+    top = (camera.horizon + 1) * height / 2 - rise * scale * width / 2
+    return np.array([left, 0 if kind else top, right, height])
+
+
 def _moved(
     picture: Image.Image,
     u: float,
     new_u: float,
     zoom: float,
-    half: float,
+    box: np.ndarray,
     horizon: float,
     rng: np.random.Generator,
 ) -> Image.Image:
-    """The picture, or a strip of it at least `half` to each side of `u`, moved and scaled.
+    """What is within a `box` of the picture, moved from `u` to `new_u` and scaled.
 
     It is also made wider or narrower, as a thing seen from another side would be.
     """
-    width, height = picture.size
-    left, right = (u + 1 + half * rng.uniform(0.6, 2.5, 2) * (-1, 1)) * width / 2
-    mask = Image.new("L", picture.size, 255 * int(rng.random() < 0.35))
-    mask.paste(255, (int(left), 0, int(right), height))
-    picture.putalpha(mask)
+    width, mask = picture.width, Image.new("L", picture.size)
+    mask.paste(255, tuple(box.astype(int).tolist()))
+    # The transform does not smooth what it shrinks.
+    picture = picture.filter(ImageFilter.BoxBlur(max(float(0.35 / zoom - 0.4), 0)))
+    picture.putalpha(mask.filter(ImageFilter.BoxBlur(1)))
     across = zoom * np.exp(rng.uniform(-0.4, 0.25))
     x, y = (u + 1 - (new_u + 1) / across) * width / 2, horizon * (1 - 1 / zoom) + rng.normal(0, 1)
     move = (1 / across, 0, x, 0, 1 / zoom, y)
@@ -98,10 +115,11 @@ def target_views(
         hidden = shown.may_be_hidden(row)
         if in_view[row] and rng.random() < _MOVED:
             nearest = camera.depth(_NEAREST * shown.stop_distance)
-            new_depth = np.clip(depth * np.exp(rng.uniform(-0.6, 0.8)), nearest, _FURTHEST)
+            further = np.exp(rng.uniform(-0.6, 1.4 if depth > _WHOLE_BEYOND else 0.8))
+            new_depth = np.clip(depth * further, nearest, _FURTHEST)
             new_u, zoom = rng.uniform(-1, 1), depth / new_depth
-            half = _HALF_WIDTH / (depth * camera.spread) + 0.1
-            piece = _moved(picture, u, new_u, zoom, half, horizon, rng)
+            box = _cut_out(camera, picture.size, u, depth, rng)
+            piece = _moved(picture, u, new_u, zoom, box, horizon, rng)
             picture = Image.fromarray(backgrounds.frames[rng.integers(len(backgrounds))])
             picture.paste(piece, mask=piece)
             u, depth = new_u, new_depth
@@ -130,7 +148,7 @@ def other_views(
     labels = np.zeros((height // STRIDE, width // STRIDE, 5), np.float32)
     labels[..., TARGET] = -1
     for row in places.spread(count):
-        share = rng.choice([1, rng.uniform(0.4, 1)])
+        share = rng.choice([1, _MOST_ZOOM ** -rng.random()])
         left, top = (1 - share) * width * rng.random(), (1 - share) * height / 2
         piece = (left, top, left + share * width, top + share * height)
         frame = Image.fromarray(places.frames[row]).resize((width, height), Image.BILINEAR, piece)

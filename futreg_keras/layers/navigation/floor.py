@@ -103,6 +103,10 @@ class MapFloor(Rule):
     glimpse: float = 0.15  # Any weaker evidence is a guess.
     flat: float = 0.06  # metres; what hides under a line of sight this low is no obstacle
     hidden_obstacle: float = 0.45
+    explains: float = (
+        0.2  # metres from the frame's foot within which a mapped obstacle may cover it
+    )
+    surprise: float = 0.3
     floor_rate: float = 0.45
     obstacle_rate: float = 0.8
     least_floor: float = 0.1  # as a share of the nearest visible distance
@@ -125,7 +129,9 @@ class MapFloor(Rule):
         was_seen = known > self.glimpse
         guessed = open_beyond & (known > -self.glimpse - self.hidden_obstacle) & (known <= 0)
         weak = (self.hidden_floor - known) * flag(guessed)
-        hidden = ops.where(is_floor, weak, -self.hidden_obstacle * (1 - 0.7 * flag(was_seen)))
+        explained = free_ahead(self._expected(grid, pose), ahead, y, slope)[0]
+        covered = ops.where(was_seen, self.surprise * (1 - explained), 1.0)
+        hidden = ops.where(is_floor, weak, -self.hidden_obstacle * covered)
         grazed = open_beyond & (camera.height * (1 - ahead / near) < self.flat)
         change = (
             ops.where((ahead < near) & ~grazed, hidden, visible) * flag(seen) * trusted[..., None]
@@ -141,6 +147,18 @@ class MapFloor(Rule):
         updated = ops.where(distance < self.radius, 1.0, updated)
         border = (grid.shape[1] - side) // 2
         return grid + ops.pad(updated - known, [(0, 0), (border, border), (border, border)])
+
+    def _expected(self, grid: Tensor, pose: Tensor) -> Tensor:
+        """For some rays from right to left, whether the map has something where they enter view."""
+        camera = Camera(**self.camera)
+        near, _, slope = scan_limits(camera, self.reach)
+        ahead = near - self.explains / 2
+        foot_x, foot_y = ahead + camera.ahead, np.float32(np.linspace(-1, 1, 16) * slope * ahead)
+        side = 2 * int((np.hypot(foot_x, foot_y[0]) + self.explains) / self.cell) + 1
+        side = min(side, grid.shape[1])
+        x, y = (one[..., None] for one in cells_around(pose, side, self.cell))
+        solid = middle(grid, side)[..., None] < -self.glimpse
+        return ops.max(flag(solid & (length(x - foot_x, y - foot_y) < self.explains)), (1, 2))
 
 
 @serialisable
@@ -166,26 +184,40 @@ class MoveMap(Rule):
 class Guard(Rule):
     """Which steps would take the robot, and a margin round it, off the floor that it has seen.
 
-    Cells that a step only moves away from do not count, so it can always leave a tight place.
+    Cells that a step only moves away from do not count, so it can always leave a tight place. Round
+    a `goal` (x, y, margin), its own margin holds in place of the usual one, unless it is zero.
 
-    Shapes: map, pose, steps [B, K, 3] -> three of [B, K]: whether a step meets an obstacle, whether
+    Shapes: map, pose, goal [B, 3], steps [B, K, 3] -> three of [B, K]: whether a step meets an obstacle, whether
     it meets an unseen cell, and the side on which those lie (positive is left).
     """
 
     radius: float
     max_step: float
     margin: float = 0.06
+    goal_radius: float = 0.4
+    most_margin: float = 0.15
     cell: float = CELL
 
-    def call(self, grid: Tensor, pose: Tensor, steps: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        side = 2 * int((self.radius + self.margin + self.max_step) / self.cell + 2) + 1
+    def call(
+        self, grid: Tensor, pose: Tensor, goal: Tensor, steps: Tensor
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        side = (
+            2
+            * int(
+                (self.radius + max(self.margin, self.most_margin) + self.max_step) / self.cell + 2
+            )
+            + 1
+        )
         x, y = cells_around(pose, side, self.cell)
         x, y, known = (ops.reshape(one, (-1, 1, side**2)) for one in (x, y, middle(grid, side)))
         dx, dy = steps[..., :1], steps[..., 1:2]
         along = (x * dx + y * dy) / (dx * dx + dy * dy + 1e-9)
         nearest = ops.minimum(along, 1.0)
         gap = length(x - nearest * dx, y - nearest * dy)
-        swept = flag((gap < self.radius + self.margin) & (gap < length(x, y) - self.cell / 8))
+        goal_x, goal_y, own = (goal[:, index, None, None] for index in range(3))
+        at_goal = (length(x - goal_x, y - goal_y) < self.goal_radius) & (own > 0)
+        margin = ops.where(at_goal, ops.minimum(own, self.most_margin), self.margin)
+        swept = flag((gap < self.radius + margin) & (gap < length(x, y) - self.cell / 8))
         swept *= flag(along > 0)
         unseen = swept * flag(known == 0)
         blocked = swept * (1 - flag(known >= 0))

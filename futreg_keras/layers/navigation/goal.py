@@ -28,12 +28,12 @@ class LocateTarget(Rule):
     camera: dict[str, float]
     reach: float
     foot_gaps: list[float]
-    foot_weight: float = 0.75
+    foot_weight: float = 0.9
     foot_within: float = 1.5  # metres
     foot_ratio: float = 1.5
     foot_near: float = 1.1  # metres, within which the floor is believed down to `least_ratio`
     least_ratio: float = 0.45
-    foot_slack: float = 0.12
+    foot_slack: float = 0.04
 
     @property
     def targets(self) -> int:
@@ -87,7 +87,9 @@ class TrackGoal(Rule):
     adopt_above: float = -1.0  # the sighting that makes a new goal,
     keep_above: float = -2.0  # that bears one out,
     sure_above: float = 0.5  # and that it takes to arrive
+    hunch: float = 2.0  # A weaker belief does not last, even if something may hide the goal.
     sure_belief: float = 4.0
+    known_belief: float = 5.6  # beyond which it is enough that something stands at a close goal
     most_belief: float = 6.0
     most_gain: float = 2.0  # of belief, from one frame
     miss: float = 1.5  # lost when a near goal should be seen and is not
@@ -96,9 +98,12 @@ class TrackGoal(Rule):
     range_gain: float = 0.55
     nearing_gain: float = 0.75
     most_retreat: float = 0.25  # A target that is half in view looks further away than it is.
+    held_within: float = 0.55  # metres, within which only floor seen up to a goal can move it back
+    target_gap: float = 0.05
     far_bonus: float = 1.0  # for each metre from two to four: a few pixels are worth a closer look
+    beyond_floor: float = 1.5  # but not if they are this many times as far as the floor runs
     close_within: float = 0.6  # metres, within which a sighting must pass `close_above` to count
-    close_above: float = 3.0
+    close_above: float = 2.0
     weak_loss: float = 0.3
     plain_within: float = 1.3
     dismiss_within: float = 1.8
@@ -113,35 +118,43 @@ class TrackGoal(Rule):
         x, y = dismissed[:, None, 0::2], dismissed[:, None, 1::2]
         gaps = length(claims[..., :1] - x, claims[..., 1:2] - y) + FAR * flag(length(x, y) < 1e-4)
         penalty = self.dismissed_penalty * flag(ops.min(gaps, -1) < self.dismissed_radius)
-        penalty -= self.far_bonus * ops.clip(length(claims[..., 0], claims[..., 1]) - 2, 0, 2)
+        free = self._toward(claims[..., :2], scan)[0]
+        distance = ops.minimum(length(claims[..., 0], claims[..., 1]), self.beyond_floor * free)
+        penalty -= self.far_bonus * ops.clip(distance - 2, 0, 2)
         claims = claims - (penalty + FAR * (1 - trusted))[..., None] * np.float32([0, 0, 1, 1])
 
         tracking = belief > 0
-        again, support = self._sighting(claims, goal)
+        again, support, other = self._sighting(claims, goal)
         confirmed = tracking & (support > self.keep_above)
         near = length(goal[:, :1], goal[:, 1:]) < self.dismiss_within
         miss = ops.where(near, self.miss, self.miss / 3)
-        loss = ops.where(self._in_plain_view(goal, scan), miss, self.fade) * trusted
-        # From very near, a plain surface can look like a target that fills the frame.
+        free, in_frame, is_open = self._toward(goal[:, None], scan)
+        in_plain_view = in_frame & is_open
+        loss = ops.where(in_frame & (belief < self.hunch), self.miss / 3, self.fade)
+        loss = ops.where(in_plain_view, miss, loss) * trusted
+        # From very near, a target is easily missed, and a plain surface can look like one.
         close = length(goal[:, :1], goal[:, 1:]) < self.close_within
+        still_there = close & in_plain_view & (free < goal[:, :1]) & (other < self.sure_above)
+        still_there = still_there & (belief > self.known_belief) & (trusted > 0)
         gain = support - ops.where(close, self.close_above, self.adopt_above)
         belief += ops.where(confirmed, ops.clip(gain, -self.weak_loss, self.most_gain), -loss)
-        belief = ops.clip(belief, 0, self.most_belief)
-        goal = ops.where(confirmed, self._fused(goal, again), goal)
+        belief = ops.where(still_there, self.most_belief, ops.clip(belief, 0, self.most_belief))
+        goal = ops.where(confirmed, self._fused(goal, again, free), goal)
 
-        refuted = tracking & (belief <= 0) & near & (loss > self.fade)
+        refuted = tracking & (belief <= 0) & near & in_plain_view & (trusted > 0)
         dismissed = ops.where(refuted, ops.append(goal, dismissed[:, :-2], 1), dismissed)
 
-        fresh, strength = self._sighting(claims, pick(claims[..., 2], claims[..., :2]))
+        fresh, strength, _ = self._sighting(claims, pick(claims[..., 2], claims[..., :2]))
         rival = ops.maximum(belief, ops.where(confirmed, support + self.most_gain, -FAR))
         adopt = strength > ops.where(belief > 0, rival, self.adopt_above)
         goal = ops.where(adopt, fresh, goal)
         belief = ops.where(adopt, ops.clip(strength, self.miss, self.most_gain + 1), belief)
         sure = confirmed & (support > self.sure_above) & (belief >= self.sure_belief)
+        sure = sure | (still_there & ~adopt)
         track = ops.concatenate([goal * flag(belief > 0), belief, dismissed], 1)
         return track, flag(sure), ops.append(fresh, strength, 1)
 
-    def _sighting(self, claims: Tensor, place: Tensor) -> tuple[Tensor, Tensor]:
+    def _sighting(self, claims: Tensor, place: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The mean place [B, 2] of the claims that agree with `place`, and their joint logit."""
         x, y = place[:, :1], place[:, 1:2]
         distance, dx, dy = length(x, y), claims[..., 0] - x, claims[..., 1] - y
@@ -152,22 +165,23 @@ class TrackGoal(Rule):
         own, other = ops.split(ops.logsumexp(logits, 1), 2, 1)
         # Near enough to be told from its neighbours, it must be more like this target than another.
         is_plain = flag(length(mean[:, :1], mean[:, 1:]) < self.plain_within)
-        return mean, own - 2 * is_plain * ops.relu(other - own)
+        return mean, own - 2 * is_plain * ops.relu(other - own), other
 
-    def _fused(self, goal: Tensor, seen: Tensor) -> Tensor:
+    def _fused(self, goal: Tensor, seen: Tensor, free: Tensor) -> Tensor:
         mean = goal + self.bearing_gain * (seen - goal)
         old, new, between = (length(one[:, :1], one[:, 1:]) for one in (goal, seen, mean))
-        change = ops.minimum(new - old, self.most_retreat * old * ops.clip(old - 0.3, 0.1, 1))
+        retreat = self.most_retreat * old * ops.clip(old - self.held_within, 0, 1)
+        change = ops.minimum(new - old, ops.maximum(retreat, free + self.target_gap - goal[:, :1]))
         gain = ops.where(change < 0, self.nearing_gain, self.range_gain)
         return mean / between * (old + gain * change)
 
-    def _in_plain_view(self, goal: Tensor, scan: Tensor) -> Tensor:
+    def _toward(self, places: Tensor, scan: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For `places` [B, N, 2]: how far ahead the floor runs toward them, whether they are in the
+        frame, and whether it runs about up to them."""
         camera = Camera(**self.camera)
         near, far, slope = scan_limits(camera, self.reach)
-        ahead = goal[:, :1] - camera.ahead
-        free, across = (
-            one[..., 0] for one in free_ahead(scan, ahead[..., None], goal[:, 1:, None], slope)
-        )
-        free = ops.maximum(free, near)
+        ahead = places[..., :1] - camera.ahead
+        free, across = free_ahead(widened(scan), ahead, places[..., 1:], slope)
         open_to = ops.minimum(ahead / (1 + self.along / 2), far) - self.target_size
-        return (ops.abs(across) < 0.85) & (free > open_to)
+        found = free + camera.ahead, ops.abs(across) < 0.85, ops.maximum(free, near) > open_to
+        return found[0][..., 0], found[1][..., 0], found[2][..., 0]

@@ -34,9 +34,14 @@ class CostToGo(Rule):
     discomfort_cost: float = 6.0
     blocked_cost: float = 40.0
     unseen_cost: float = 1.0
+    unseen_rate: float = 1.0
     target_radius: float = 0.25
     target_doubt: float = 0.1  # for each metre to the goal
-    faint: float = 0.4  # A way to a goal may lead through obstacles seen only from afar.
+    vague: float = (
+        0.35  # A route may end this much further from the goal for each metre beyond one,
+    )
+    short_cost: float = 2.0  # at this cost a metre, since a far goal may be misplaced into a wall.
+    faint: float = 0.5  # A route may lead through obstacles seen only from afar.
     glimpsed: float = 0.25  # Floor seen only from afar is worth a second look, for want of better.
     second_look: float = 3.0
     small_gap: int = 3  # cells; unseen patches smaller than this could not hide a target
@@ -51,16 +56,21 @@ class CostToGo(Rule):
         goal_x, goal_y, belief = (track[:, index, None, None] for index in range(3))
         from_goal = length(x - goal_x, y - goal_y) + FAR * flag(belief <= 0)
         # The target is solid too, but it is where the robot should go.
-        aside = from_goal > self.target_radius + self.target_doubt * (length(goal_x, goal_y) + 1)
-        clearance = self._clearance(flag(aside & (grid < -self.faint * flag(belief > 0))))
+        distance = length(goal_x, goal_y)
+        aside = from_goal > self.target_radius + self.target_doubt * (distance + 1)
+        clearance = self._clearance(
+            flag(aside & (grid < -self.faint))
+        )
         rates = 1 + self.discomfort_cost * ops.square(ops.relu(1 - clearance / self.comfort))
         rates += self.blocked_cost * ops.sigmoid((self.margin - clearance) / _SOFTNESS)
         # A search only has to see into a narrow place, not to fit into it.
         unseen = _halved_share(flag(grid == 0), 3) > 0.95
-        rates = ops.where(unseen, ops.where(belief > 0, rates + self.unseen_cost, 1.0), rates)
+        rates = ops.where(unseen, ops.where(belief > 0, rates + self.unseen_cost, self.unseen_rate), rates)
 
         from_goal = from_goal[:, ::2, ::2]
-        to_goal = from_goal + FAR * flag(from_goal > self.target_radius)
+        beyond = from_goal - self.target_radius
+        to_goal = from_goal + (self.short_cost - 1) * ops.relu(beyond)
+        to_goal += FAR * flag(beyond > self.vague * ops.relu(distance - 1))
         ends = ops.where(belief > 0, to_goal, self._places_to_look(grid, pose))
         cost = self._spread(ops.minimum(ends, FAR), rates * (2 * self.cell))
         return cost, rates, ops.min(middle(cost, _NEARBY), (1, 2))[:, None]
@@ -112,7 +122,9 @@ class ValueSteps(Rule):
     final: float
     turn_cost: float = 0.35  # of a radian
     view_cost: float = 0.15  # of a radian between the heading and the goal
+    hunch: float = 2.0  # a belief, below which a goal is not worth going round anything
     leg: float = 0.25
+    wrong_way: float = 3.0  # A poor leg costs this many times over, or it would beat turning round.
     headings: int = 36
     cell: float = CELL
 
@@ -123,7 +135,8 @@ class ValueSteps(Rule):
         x, y = rotate(left[..., 0], left[..., 1], -steps[..., 2])
         askew, has_goal = ops.abs(ops.arctan2(y, x + 1e-6)), track[:, 2:3] > 0
         routed = self._routed(cost, rates, pose, steps) + self.view_cost * askew * flag(has_goal)
-        is_final = has_goal & (length(track[:, :1], track[:, 1:2]) < self.final)
+        is_near = length(track[:, :1], track[:, 1:2]) < self.final
+        is_final = has_goal & (is_near | (track[:, 2:3] < self.hunch))
         return -ops.where(is_final, length(x, y) + self.turn_cost * askew, routed)
 
     def _routed(self, cost: Tensor, rates: Tensor, pose: Tensor, steps: Tensor) -> Tensor:
@@ -138,11 +151,13 @@ class ValueSteps(Rule):
         heading = yaw + steps[..., 2:] + turns
         dx, dy = self.leg * ops.cos(heading), self.leg * ops.sin(heading)
         onward = self.leg * self._along(rates, x, y, dx, dy) + self._at(cost, x + dx, y + dy)
-        turned = ops.min(onward + self.turn_cost * abs(turns), -1)
+        best = ops.min(onward, -1, keepdims=True)
+        turned = ops.min(self.wrong_way * (onward - best) + self.turn_cost * abs(turns), -1)
         # The grid's own cost is a little hopeful. Were it used after one leg for a turn on the spot
         # and after two for a step, the robot would put off every step through a tight place.
-        moved = (step + self._at(cost, x, y))[..., 0] + turned - ops.min(onward, -1)
-        return ops.where(length(steps[..., 0], steps[..., 1]) > 1e-4, moved, turned)
+        moves = length(steps[..., :1], steps[..., 1:2]) > 1e-4
+        onward = step + self._at(cost, x, y)
+        return turned + ops.where(moves, onward, ops.maximum(onward, best))[..., 0]
 
     def _along(self, grid: Tensor, x: Tensor, y: Tensor, dx: Tensor, dy: Tensor) -> Tensor:
         return sum(self._at(grid, x + share * dx, y + share * dy) for share in (0.2, 0.5, 0.8)) / 3

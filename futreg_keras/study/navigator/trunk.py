@@ -14,6 +14,7 @@ from tqdm import trange
 from futreg_keras.data.cache import checksum
 from futreg_keras.data.pairs import to_float
 from futreg_keras.models.trunk import resnet_trunk
+from futreg_keras.study.training import bfloat16_convolutions
 
 DEFAULT = "timm/resnet18.a1_in1k"
 _CREDIT = (
@@ -51,7 +52,8 @@ class Trunk:
         made: Features = {}
         for start in trange(0, count, _BATCH, desc="Features", unit="batch", leave=False, delay=1):
             frames, labels = map(np.stack, zip(*islice(views, _BATCH), strict=True))
-            outputs = self._run(to_float(frames))
+            with bfloat16_convolutions():
+                outputs = self._run(to_float(frames))
             batch = {
                 name: tf.cast(outputs[name][:, rows[name]], "float16").numpy() for name in rows
             }
