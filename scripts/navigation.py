@@ -28,7 +28,7 @@ OWN_STOP = {"open": 10, "blocked": 10, "hidden": 6, "absent": 6}  # trials of ea
 OFFICE_PROTOCOLS = ("paper", "self_stop", "search", "clutter", "new_room")
 ABLATIONS = {
     "ablation_full": {},
-    "ablation_no_guard": {"Guard": {"margin": -PRESETS["turtlebot3"].radius}},
+    "ablation_no_guard": {"Guard": {"margin": -PRESETS["turtlebot3"].radius, "goal_radius": 0.0}},
     "ablation_no_compass": {"Compass": {"sharpness": 0.0}},
     "ablation_one_sweep": {"Steer": {"sweeps": 1}},
     "ablation_no_foot": {"LocateTarget": {"foot_within": 0.0}},

@@ -64,7 +64,7 @@ class JoinedFrames:
     def __getitem__(self, index: ArrayLike | slice) -> np.ndarray:
         rows = self._rows[index if isinstance(index, slice) else np.asarray(index)]
         owners = np.searchsorted(self.starts, rows, "right") - 1
-        frames = np.empty((*rows.shape, *self.shape[1:]), np.uint8)
+        frames = np.empty((*rows.shape, *self.shape[1:]), self.parts[0].dtype)
         for owner in np.unique(owners):
             own = owners == owner
             frames[own] = self.parts[owner][rows[own] - self.starts[owner]]

@@ -1,15 +1,26 @@
-"""The frozen start of a ResNet-18: its stem and its first two stages."""
+"""The frozen start of a ResNet-18: its stem and its first two stages, and colours beside them."""
 
 from collections.abc import Mapping
+from itertools import product
 
 import keras
 import numpy as np
-from keras import layers
+from keras import layers, ops
 
 from futreg_keras.layers.common import Tensor
 
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])  # ImageNet's
 _EPSILON = 1e-5
+_LEVELS, _BLUR = (0.1, 0.35, 0.6, 0.85), 0.12  # of red, green and blue, in the colours' histogram
+
+
+def _colours(frame: Tensor) -> Tensor:
+    """A histogram for each coarse cell. Colour tells a target from afar, and from any side."""
+    centres = np.array([*product(_LEVELS, repeat=3)]).T
+    nearest = layers.Conv2D(centres.shape[1], 1, activation="softmax")
+    shares = nearest(layers.AveragePooling2D(2)(frame))
+    nearest.set_weights([centres[None, None] / _BLUR**2, -(centres**2).sum(0) / _BLUR**2 / 2])
+    return 2 * ops.sqrt(layers.AveragePooling2D(4)(shares))
 
 
 def resnet_trunk(weights: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> keras.Model:
@@ -42,4 +53,5 @@ def resnet_trunk(weights: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> k
     features = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(features))
     fine = block(block(features, "layer1.0"), "layer1.1")
     coarse = block(block(fine, "layer2.0", 2), "layer2.1")
+    coarse = layers.Concatenate()([coarse, _colours(frame)])
     return keras.Model(frame, {"fine": fine, "coarse": coarse}, name="trunk", trainable=False)

@@ -50,7 +50,7 @@ def test_the_guard_allows_no_step_that_nears_an_unseen_or_blocked_cell(seed):
     grid = rng.choice([1.0, 0.0, -1.0], (SIDE, SIDE), p=[0.98, 0.01, 0.01])
     pose = np.r_[rng.uniform(-0.02, 0.02, 2), rng.uniform(-3, 3)]
     guard = navigation.Guard(radius=0.11, max_step=0.3)
-    blocked, unseen, _ = (np.array(one)[0] for one in guard(*batch(grid, pose, steps)))
+    blocked, unseen, _ = (np.array(one)[0] for one in guard(*batch(grid, pose, (0, 0, 0), steps)))
     cells = relative(pose, np.c_[AXIS[np.argwhere(grid <= 0)], np.zeros((grid <= 0).sum())])[:, :2]
     for step, struck in zip(steps, blocked + unseen > 0, strict=True):
         gaps = np.linalg.norm(cells - np.linspace((0, 0), step[:2], 60)[:, None], axis=-1)
@@ -87,10 +87,7 @@ def test_an_obstacle_stays_in_its_place_however_the_robot_moves():
 def test_the_best_step_leads_round_a_wall_by_its_open_end(side):
     grid = np.ones((SIDE, SIDE))
     grid[np.ix_(abs(AXIS - 0.7) < 0.1, side * AXIS < 0.3)] = -1
-    grid, pose, track, steps = batch(grid, (0, 0, 0), [1.6, 0, 6] + [0] * 8, ROBOT.candidates)
-    cost, rates, _ = navigation.CostToGo(radius=0.11)(grid, pose, track)
-    values = navigation.ValueSteps(final=0.6)(cost, rates, pose, track, steps)
-    assert side * ROBOT.candidates[np.argmax(values), 2] > 0.3
+    assert side * best_step(grid, (1.6, 0))[2] > 0.3
 
 
 @pytest.mark.parametrize("error", [-0.05, 0.04])
@@ -127,3 +124,66 @@ def test_no_amount_of_waiting_makes_it_take_a_step_that_is_struck_out(stalled, s
     steer = navigation.Steer(stop_distance=0.4, max_turn=ROBOT.max_radians)
     action, _, _ = steer(*batch(100 * moves, ROBOT.candidates), batch(*verdicts), *state)
     assert np.flatnonzero(action).tolist() == [2]
+
+
+@pytest.mark.parametrize(("margin", "allowed"), [(0, 0.1), (0.01, 0.15), (0.15, 0.0)])
+def test_the_guard_keeps_a_goals_own_margin_from_what_stands_there(margin, allowed):
+    grid, steps = np.ones((SIDE, SIDE)), np.outer([0.05, 0.1, 0.15, 0.2], (1, 0, 0))
+    grid[abs(AXIS - 0.3) < 0.01] = -1
+    guard = navigation.Guard(radius=0.11, max_step=0.3)
+    blocked = np.array(guard(*batch(grid, (0, 0, 0), (0.45, 0, margin), steps))[0])[0]
+    assert steps[blocked == 0, 0].max(initial=0) == allowed
+    elsewhere = np.array(guard(*batch(grid, (0, 0, 0), (1.5, 0, margin), steps))[0])[0]
+    assert elsewhere.tolist() == [0, 0, 1, 1]
+
+
+@pytest.mark.parametrize("mapped", [True, False])
+def test_a_covered_frame_spoils_seen_floor_only_if_nothing_on_the_map_explains_it(mapped):
+    layer, grid = navigation.MapFloor(**LENS, radius=0.11), np.full((SIDE, SIDE), 0.5)
+    grid[abs(AXIS - 0.42) < 0.07] = -1 if mapped else 0.5
+    after = np.array(layer(*batch(grid, (0, 0, 0), np.zeros(48), [1])))[0]
+    assert (after[abs(AXIS - 0.24).argmin(), SIDE // 2] == 0.5) == mapped
+
+
+def best_step(grid, goal):
+    grid, pose, track, steps = batch(grid, (0, 0, 0), [*goal, 6] + [0] * 8, ROBOT.candidates)
+    cost, rates, _ = navigation.CostToGo(radius=0.11)(grid, pose, track)
+    values = navigation.ValueSteps(final=0.6)(cost, rates, pose, track, steps)
+    return ROBOT.candidates[np.argmax(values)]
+
+
+def test_it_turns_round_for_a_route_that_begins_behind_it():
+    grid = np.ones((SIDE, SIDE))
+    grid[np.ix_(abs(AXIS - 0.5) < 0.1, abs(AXIS) < 0.5)] = -1
+    grid[np.ix_(abs(AXIS) < 0.6, abs(abs(AXIS) - 0.5) < 0.1)] = -1
+    assert abs(best_step(grid, (1.2, 0))[2]) == pytest.approx(ROBOT.max_radians)
+
+
+def test_it_heads_for_a_far_goal_that_seems_to_lie_behind_a_wall():
+    grid = np.ones((SIDE, SIDE))
+    grid[AXIS > 1.7] = 0
+    grid[np.ix_(abs(AXIS - 1.65) < 0.07, AXIS < 1.4)] = -1
+    assert best_step(grid, (2.4, 0)) == pytest.approx((0.3, 0, 0))
+
+
+def tracked(belief, distance, claim, free):
+    """The goal's distance, the belief and whether it is sure, after a frame with one claim."""
+    track = [distance, 0, belief] + [0] * 8
+    inputs = batch(track, [claim, (3, 3, -20, -20)], np.full(48, free), [1])
+    track, sure, _ = map(np.array, navigation.TrackGoal(**LENS)(*inputs))
+    return track[0, 0], track[0, 2], bool(sure[0, 0])
+
+
+@pytest.mark.parametrize(
+    ("belief", "other", "free", "sure"),
+    [(6, -9, 0, True), (5, -9, 0, False), (6, 3, 0, False), (6, -9, 1.4, False)],
+)
+def test_a_target_too_near_to_recognise_counts_if_it_was_certain_and_is_there(
+    belief, other, free, sure
+):
+    assert tracked(belief, 0.42, (0.42, 0, -9, other), free)[2] == sure
+
+
+def test_only_seen_floor_moves_a_close_goal_back():
+    assert tracked(6, 0.5, (0.7, 0, 5, -9), 0)[0] == pytest.approx(0.5)
+    assert tracked(6, 0.5, (0.7, 0, 5, -9), 0.6)[0] > 0.6

@@ -20,7 +20,7 @@ TARGET = 3  # The channel of the labels that numbers the target; -1 until a trai
 _DETOUR = 0.15  # metres off the straight way, from which on something may hide the target
 _HALF_WIDTH, _HEIGHT = 0.2, 0.6  # of the space in which a target is looked for
 _NEAREST, _FURTHEST = 0.8, 4.5  # a share of the stopping distance, and metres
-_MOVED, _HALF_HIDDEN = 0.75, 0.2  # shares of the views
+_MOVED, _HALF_HIDDEN = 0.75, 0.35  # shares of the views
 _CUTS = 0.5, 0.33, 0.17  # the shares of tight cut-outs, strips and whole frames
 _CUT_WIDTHS, _CUT_HEIGHTS = ((0.4, 0.9), (0.6, 2.5), (99, 99)), (0.3, 0.7)  # half widths; metres
 _WHOLE_BEYOND = 0.6  # metres; a nearer target overflows the frame, and is shrunk less
@@ -71,6 +71,22 @@ def _cut_out(
     rise = rng.uniform(*_CUT_HEIGHTS) - camera.height
     top = (camera.horizon + 1) * height / 2 - rise * scale * width / 2
     return np.array([left, 0 if kind else top, right, height])
+
+
+def _screen(
+    camera: Camera, size: tuple[int, int], u: float, depth: float, rng: np.random.Generator
+) -> Image.Image:
+    """The mask of something nearer than the target, which hides one side of it, or its foot."""
+    (width, height), scale = size, size[0] / 2 / (depth * camera.spread)  # pixels to a metre there
+    horizon, middle = (camera.horizon + 1) * height / 2, (u + 1) * width / 2
+    foot = horizon + camera.height * scale / rng.uniform(0.4, 0.9)
+    left, top = middle + rng.uniform(-0.03, 0.1) * scale, horizon * rng.random()
+    if rng.random() < 0.5:
+        left = middle - rng.uniform(0.1, 0.4) * scale
+        top = horizon + (camera.height - rng.uniform(0.08, 0.24)) * scale
+    mask = Image.new("L", size)
+    mask.paste(255, (int(left), int(top), int(left + rng.uniform(0.3, 0.8) * scale), int(foot)))
+    return mask
 
 
 def _moved(
@@ -124,15 +140,7 @@ def target_views(
             picture.paste(piece, mask=piece)
             u, depth = new_u, new_depth
         if in_view[row] and depth > 2 * shown.stop_distance and rng.random() < _HALF_HIDDEN:
-            edge = (u + 1 + rng.uniform(0, 0.1) / (depth * camera.spread)) * width / 2
-            wide = rng.uniform(0.2, 0.8) / (depth * camera.spread) * width / 2
-            foot = (
-                camera.project(camera.locate(u, depth * rng.uniform(0.4, 0.9))[0], 0)[1] + 1
-            ) / 2
-            mask = Image.new("L", picture.size)
-            mask.paste(
-                255, (int(edge), int(horizon * rng.random()), int(edge + wide), int(foot * height))
-            )
+            mask = _screen(camera, picture.size, u, depth, rng)
             donor = backgrounds.frames[rng.integers(len(backgrounds))]
             picture.paste(surface(donor, horizon, rng), mask=mask)
         way = rng.choice([-1, 1])

@@ -103,10 +103,8 @@ class MapFloor(Rule):
     glimpse: float = 0.15  # Any weaker evidence is a guess.
     flat: float = 0.06  # metres; what hides under a line of sight this low is no obstacle
     hidden_obstacle: float = 0.45
-    explains: float = (
-        0.2  # metres from the frame's foot within which a mapped obstacle may cover it
-    )
-    surprise: float = 0.3
+    explains: float = 0.2  # metres within which a mapped obstacle may be what covers a ray
+    surprise: float = 0.3  # If none may, seen floor below the frame gets this share of the blame.
     floor_rate: float = 0.45
     obstacle_rate: float = 0.8
     least_floor: float = 0.1  # as a share of the nearest visible distance
@@ -187,8 +185,8 @@ class Guard(Rule):
     Cells that a step only moves away from do not count, so it can always leave a tight place. Round
     a `goal` (x, y, margin), its own margin holds in place of the usual one, unless it is zero.
 
-    Shapes: map, pose, goal [B, 3], steps [B, K, 3] -> three of [B, K]: whether a step meets an obstacle, whether
-    it meets an unseen cell, and the side on which those lie (positive is left).
+    Shapes: map, pose, goal [B, 3], steps [B, K, 3] -> three of [B, K]: whether a step meets an
+    obstacle, whether it meets an unseen cell, and the side on which those lie (positive is left).
     """
 
     radius: float
@@ -201,13 +199,8 @@ class Guard(Rule):
     def call(
         self, grid: Tensor, pose: Tensor, goal: Tensor, steps: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
-        side = (
-            2
-            * int(
-                (self.radius + max(self.margin, self.most_margin) + self.max_step) / self.cell + 2
-            )
-            + 1
-        )
+        reach = self.radius + max(self.margin, self.most_margin) + self.max_step
+        side = 2 * int(reach / self.cell + 2) + 1
         x, y = cells_around(pose, side, self.cell)
         x, y, known = (ops.reshape(one, (-1, 1, side**2)) for one in (x, y, middle(grid, side)))
         dx, dy = steps[..., :1], steps[..., 1:2]

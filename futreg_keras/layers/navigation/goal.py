@@ -74,7 +74,8 @@ class TrackGoal(Rule):
     """Keeps a goal for as long as the frames bear it out. Beliefs and sightings are log odds.
 
     A goal that a closer look does not bear out is dismissed, and that place needs more evidence
-    from then on. The robot is sure of a goal only while it sees it, and after several sightings.
+    from then on. The robot is sure of a goal after several sightings, while it sees it. Over the
+    last few steps to one that it was certain of, it is enough that something still stands there.
 
     Shapes: track, claims [B, N, 4], scan, whether to trust the frame [B, 1] -> track, sure [B, 1],
     and this frame's strongest sighting [B, 3].
@@ -87,7 +88,7 @@ class TrackGoal(Rule):
     adopt_above: float = -1.0  # the sighting that makes a new goal,
     keep_above: float = -2.0  # that bears one out,
     sure_above: float = 0.5  # and that it takes to arrive
-    hunch: float = 2.0  # A weaker belief does not last, even if something may hide the goal.
+    weak_belief: float = 2.0  # A weaker belief does not last, even if something may hide the goal.
     sure_belief: float = 4.0
     known_belief: float = 5.6  # beyond which it is enough that something stands at a close goal
     most_belief: float = 6.0
@@ -99,7 +100,7 @@ class TrackGoal(Rule):
     nearing_gain: float = 0.75
     most_retreat: float = 0.25  # A target that is half in view looks further away than it is.
     held_within: float = 0.55  # metres, within which only floor seen up to a goal can move it back
-    target_gap: float = 0.05
+    target_gap: float = 0.05  # the least from the floor's end to a target's centre
     far_bonus: float = 1.0  # for each metre from two to four: a few pixels are worth a closer look
     beyond_floor: float = 1.5  # but not if they are this many times as far as the floor runs
     close_within: float = 0.6  # metres, within which a sighting must pass `close_above` to count
@@ -115,12 +116,7 @@ class TrackGoal(Rule):
         self, track: Tensor, claims: Tensor, scan: Tensor, trusted: Tensor
     ) -> tuple[Tensor, Tensor, Tensor]:
         goal, belief, dismissed = track[:, :2], track[:, 2:3], track[:, 3:]
-        x, y = dismissed[:, None, 0::2], dismissed[:, None, 1::2]
-        gaps = length(claims[..., :1] - x, claims[..., 1:2] - y) + FAR * flag(length(x, y) < 1e-4)
-        penalty = self.dismissed_penalty * flag(ops.min(gaps, -1) < self.dismissed_radius)
-        free = self._toward(claims[..., :2], scan)[0]
-        distance = ops.minimum(length(claims[..., 0], claims[..., 1]), self.beyond_floor * free)
-        penalty -= self.far_bonus * ops.clip(distance - 2, 0, 2)
+        penalty = self._penalty(claims[..., :2], dismissed, scan)
         claims = claims - (penalty + FAR * (1 - trusted))[..., None] * np.float32([0, 0, 1, 1])
 
         tracking = belief > 0
@@ -130,7 +126,7 @@ class TrackGoal(Rule):
         miss = ops.where(near, self.miss, self.miss / 3)
         free, in_frame, is_open = self._toward(goal[:, None], scan)
         in_plain_view = in_frame & is_open
-        loss = ops.where(in_frame & (belief < self.hunch), self.miss / 3, self.fade)
+        loss = ops.where(in_frame & (belief < self.weak_belief), self.miss / 3, self.fade)
         loss = ops.where(in_plain_view, miss, loss) * trusted
         # From very near, a target is easily missed, and a plain surface can look like one.
         close = length(goal[:, :1], goal[:, 1:]) < self.close_within
@@ -154,8 +150,18 @@ class TrackGoal(Rule):
         track = ops.concatenate([goal * flag(belief > 0), belief, dismissed], 1)
         return track, flag(sure), ops.append(fresh, strength, 1)
 
+    def _penalty(self, places: Tensor, dismissed: Tensor, scan: Tensor) -> Tensor:
+        """The log odds against a claim at each of the `places` [B, N, 2]."""
+        x, y = dismissed[:, None, 0::2], dismissed[:, None, 1::2]
+        gaps = length(places[..., :1] - x, places[..., 1:] - y) + FAR * flag(length(x, y) < 1e-4)
+        penalty = self.dismissed_penalty * flag(ops.min(gaps, -1) < self.dismissed_radius)
+        furthest = self.beyond_floor * self._toward(places, scan)[0]
+        distance = ops.minimum(length(places[..., 0], places[..., 1]), furthest)
+        return penalty - self.far_bonus * ops.clip(distance - 2, 0, 2)
+
     def _sighting(self, claims: Tensor, place: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The mean place [B, 2] of the claims that agree with `place`, and their joint logit."""
+        """The mean place [B, 2] of the claims that agree with `place`, and their joint logits for
+        the named target and for any other."""
         x, y = place[:, :1], place[:, 1:2]
         distance, dx, dy = length(x, y), claims[..., 0] - x, claims[..., 1] - y
         beside = ops.abs(dy * x - dx * y) / distance < self.across * (distance + 1)
@@ -180,8 +186,8 @@ class TrackGoal(Rule):
         frame, and whether it runs about up to them."""
         camera = Camera(**self.camera)
         near, far, slope = scan_limits(camera, self.reach)
-        ahead = places[..., :1] - camera.ahead
-        free, across = free_ahead(widened(scan), ahead, places[..., 1:], slope)
+        ahead = places[..., 0] - camera.ahead
+        found = free_ahead(widened(scan), ahead[..., None], places[..., 1:], slope)
+        free, across = (one[..., 0] for one in found)
         open_to = ops.minimum(ahead / (1 + self.along / 2), far) - self.target_size
-        found = free + camera.ahead, ops.abs(across) < 0.85, ops.maximum(free, near) > open_to
-        return found[0][..., 0], found[1][..., 0], found[2][..., 0]
+        return free + camera.ahead, ops.abs(across) < 0.85, ops.maximum(free, near) > open_to

@@ -34,13 +34,11 @@ class CostToGo(Rule):
     discomfort_cost: float = 6.0
     blocked_cost: float = 40.0
     unseen_cost: float = 1.0
-    unseen_rate: float = 1.0
     target_radius: float = 0.25
     target_doubt: float = 0.1  # for each metre to the goal
-    vague: float = (
-        0.35  # A route may end this much further from the goal for each metre beyond one,
-    )
-    short_cost: float = 2.0  # at this cost a metre, since a far goal may be misplaced into a wall.
+    # A far goal may be misplaced into a wall, so a route may end short of it, at a cost.
+    vague: float = 0.55  # for each metre beyond one
+    short_cost: float = 2.5
     faint: float = 0.5  # A route may lead through obstacles seen only from afar.
     glimpsed: float = 0.25  # Floor seen only from afar is worth a second look, for want of better.
     second_look: float = 3.0
@@ -58,14 +56,12 @@ class CostToGo(Rule):
         # The target is solid too, but it is where the robot should go.
         distance = length(goal_x, goal_y)
         aside = from_goal > self.target_radius + self.target_doubt * (distance + 1)
-        clearance = self._clearance(
-            flag(aside & (grid < -self.faint))
-        )
+        clearance = self._clearance(flag(aside & (grid < -self.faint)))
         rates = 1 + self.discomfort_cost * ops.square(ops.relu(1 - clearance / self.comfort))
         rates += self.blocked_cost * ops.sigmoid((self.margin - clearance) / _SOFTNESS)
         # A search only has to see into a narrow place, not to fit into it.
         unseen = _halved_share(flag(grid == 0), 3) > 0.95
-        rates = ops.where(unseen, ops.where(belief > 0, rates + self.unseen_cost, self.unseen_rate), rates)
+        rates = ops.where(unseen, ops.where(belief > 0, rates + self.unseen_cost, 1.0), rates)
 
         from_goal = from_goal[:, ::2, ::2]
         beyond = from_goal - self.target_radius
@@ -122,7 +118,6 @@ class ValueSteps(Rule):
     final: float
     turn_cost: float = 0.35  # of a radian
     view_cost: float = 0.15  # of a radian between the heading and the goal
-    hunch: float = 2.0  # a belief, below which a goal is not worth going round anything
     leg: float = 0.25
     wrong_way: float = 3.0  # A poor leg costs this many times over, or it would beat turning round.
     headings: int = 36
@@ -135,8 +130,7 @@ class ValueSteps(Rule):
         x, y = rotate(left[..., 0], left[..., 1], -steps[..., 2])
         askew, has_goal = ops.abs(ops.arctan2(y, x + 1e-6)), track[:, 2:3] > 0
         routed = self._routed(cost, rates, pose, steps) + self.view_cost * askew * flag(has_goal)
-        is_near = length(track[:, :1], track[:, 1:2]) < self.final
-        is_final = has_goal & (is_near | (track[:, 2:3] < self.hunch))
+        is_final = has_goal & (length(track[:, :1], track[:, 1:2]) < self.final)
         return -ops.where(is_final, length(x, y) + self.turn_cost * askew, routed)
 
     def _routed(self, cost: Tensor, rates: Tensor, pose: Tensor, steps: Tensor) -> Tensor:
@@ -153,8 +147,8 @@ class ValueSteps(Rule):
         onward = self.leg * self._along(rates, x, y, dx, dy) + self._at(cost, x + dx, y + dy)
         best = ops.min(onward, -1, keepdims=True)
         turned = ops.min(self.wrong_way * (onward - best) + self.turn_cost * abs(turns), -1)
-        # The grid's own cost is a little hopeful. Were it used after one leg for a turn on the spot
-        # and after two for a step, the robot would put off every step through a tight place.
+        # Near things, the grid's cost and a leg's disagree. Were a turn on the spot valued by the
+        # more hopeful of them, the robot would put off every step through a tight place.
         moves = length(steps[..., :1], steps[..., 1:2]) > 1e-4
         onward = step + self._at(cost, x, y)
         return turned + ops.where(moves, onward, ops.maximum(onward, best))[..., 0]

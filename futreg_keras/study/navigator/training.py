@@ -18,6 +18,7 @@ from futreg_keras.data import augment, batches, calibration, continuity, labels,
 from futreg_keras.data.cache import cached, digest
 from futreg_keras.data.clock import synchronised
 from futreg_keras.data.dataset import Dataset
+from futreg_keras.data.mapped import JoinedFrames
 from futreg_keras.data.pairs import to_float
 from futreg_keras.data.views import floor, places, targets
 from futreg_keras.layers import losses as common_losses
@@ -143,8 +144,8 @@ class Trainer:
                 among = self._target_views(name, among_others=True)
                 alone["labels"][..., targets.TARGET] = among["labels"][..., targets.TARGET] = index
                 parts += [alone, among]
-            coarse = np.concatenate([part.pop("coarse") for part in parts])
-            wanted = np.concatenate([part.pop("labels") for part in parts])
+            coarse = JoinedFrames([part["coarse"] for part in parts])  # A copy would be 1 GB.
+            wanted = np.concatenate([part["labels"] for part in parts])
             head = heads.finder_head(coarse.shape[1:3], _scale(coarse), len(self.runs.targets))
             updates = self.amounts.finder_updates
             return self._fit(head, losses.finder_loss, {"coarse": coarse}, wanted, updates)
@@ -228,7 +229,7 @@ class Trainer:
         return keras.saving.load_model(cached(name, (self._key, depends_on), make) / "head.keras")
 
     def _fit(
-        self, head: keras.Model, loss: Any, inputs: Features, wanted: np.ndarray, updates: int
+        self, head: keras.Model, loss: Any, inputs: dict[str, Any], wanted: np.ndarray, updates: int
     ) -> keras.Model:
         def draw(rng: np.random.Generator) -> batches.Batch:
             rows = rng.integers(len(wanted), size=_BATCH)
@@ -243,7 +244,7 @@ class Trainer:
         return head
 
 
-def _scale(features: np.ndarray) -> list[float]:
+def _scale(features: np.ndarray | JoinedFrames) -> list[float]:
     """What brings each channel to about one."""
     sizes = np.sqrt(np.square(features[::50], dtype="float32").mean((0, 1, 2)))
     return (1 / (sizes + 0.05)).tolist()
