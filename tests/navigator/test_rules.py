@@ -137,14 +137,6 @@ def test_the_guard_keeps_a_goals_own_margin_from_what_stands_there(margin, allow
     assert elsewhere.tolist() == [0, 0, 1, 1]
 
 
-@pytest.mark.parametrize("mapped", [True, False])
-def test_a_covered_frame_spoils_seen_floor_only_if_nothing_on_the_map_explains_it(mapped):
-    layer, grid = navigation.MapFloor(**LENS, radius=0.11), np.full((SIDE, SIDE), 0.5)
-    grid[abs(AXIS - 0.42) < 0.07] = -1 if mapped else 0.5
-    after = np.array(layer(*batch(grid, (0, 0, 0), np.zeros(48), [1])))[0]
-    assert (after[abs(AXIS - 0.24).argmin(), SIDE // 2] == 0.5) == mapped
-
-
 def best_step(grid, goal):
     grid, pose, track, steps = batch(grid, (0, 0, 0), [*goal, 6] + [0] * 8, ROBOT.candidates)
     cost, rates, _ = navigation.CostToGo(radius=0.11)(grid, pose, track)
@@ -187,3 +179,15 @@ def test_a_target_too_near_to_recognise_counts_if_it_was_certain_and_is_there(
 def test_only_seen_floor_moves_a_close_goal_back():
     assert tracked(6, 0.5, (0.7, 0, 5, -9), 0)[0] == pytest.approx(0.5)
     assert tracked(6, 0.5, (0.7, 0, 5, -9), 0.6)[0] > 0.6
+
+
+@pytest.mark.parametrize(
+    ("distance", "spun", "aims"), [(1, 0, True), (2, 0, False), (1, -1, False)]
+)
+def test_it_faces_a_near_goal_before_it_closes_in_unless_the_plan_turns_away(distance, spun, aims):
+    track = [0.8 * distance, 0.6 * distance, 6] + [0] * 8
+    state = batch([1], [0], (0, 0, 0), track, [0], [9, 24, spun, 0, 0])
+    steer = navigation.Steer(stop_distance=0.4, max_turn=ROBOT.max_radians)
+    inputs = batch(ROBOT.candidates[:, 0], ROBOT.candidates)
+    dx, _, turn = np.array(steer(*inputs, batch(*np.zeros((3, 18))), *state)[0])[0]
+    assert (dx == 0 and turn > 0.5) == aims

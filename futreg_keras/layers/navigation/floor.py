@@ -103,8 +103,6 @@ class MapFloor(Rule):
     glimpse: float = 0.15  # Any weaker evidence is a guess.
     flat: float = 0.06  # metres; what hides under a line of sight this low is no obstacle
     hidden_obstacle: float = 0.45
-    explains: float = 0.2  # metres within which a mapped obstacle may be what covers a ray
-    surprise: float = 0.3  # If none may, seen floor below the frame gets this share of the blame.
     floor_rate: float = 0.45
     obstacle_rate: float = 0.8
     least_floor: float = 0.1  # as a share of the nearest visible distance
@@ -127,9 +125,7 @@ class MapFloor(Rule):
         was_seen = known > self.glimpse
         guessed = open_beyond & (known > -self.glimpse - self.hidden_obstacle) & (known <= 0)
         weak = (self.hidden_floor - known) * flag(guessed)
-        explained = free_ahead(self._expected(grid, pose), ahead, y, slope)[0]
-        covered = ops.where(was_seen, self.surprise * (1 - explained), 1.0)
-        hidden = ops.where(is_floor, weak, -self.hidden_obstacle * covered)
+        hidden = ops.where(is_floor, weak, -self.hidden_obstacle * (1 - 0.7 * flag(was_seen)))
         grazed = open_beyond & (camera.height * (1 - ahead / near) < self.flat)
         change = (
             ops.where((ahead < near) & ~grazed, hidden, visible) * flag(seen) * trusted[..., None]
@@ -145,18 +141,6 @@ class MapFloor(Rule):
         updated = ops.where(distance < self.radius, 1.0, updated)
         border = (grid.shape[1] - side) // 2
         return grid + ops.pad(updated - known, [(0, 0), (border, border), (border, border)])
-
-    def _expected(self, grid: Tensor, pose: Tensor) -> Tensor:
-        """For some rays from right to left, whether the map has something where they enter view."""
-        camera = Camera(**self.camera)
-        near, _, slope = scan_limits(camera, self.reach)
-        ahead = near - self.explains / 2
-        foot_x, foot_y = ahead + camera.ahead, np.float32(np.linspace(-1, 1, 16) * slope * ahead)
-        side = 2 * int((np.hypot(foot_x, foot_y[0]) + self.explains) / self.cell) + 1
-        side = min(side, grid.shape[1])
-        x, y = (one[..., None] for one in cells_around(pose, side, self.cell))
-        solid = middle(grid, side)[..., None] < -self.glimpse
-        return ops.max(flag(solid & (length(x - foot_x, y - foot_y) < self.explains)), (1, 2))
 
 
 @serialisable

@@ -32,7 +32,7 @@ class LocateTarget(Rule):
     foot_within: float = 1.5  # metres
     foot_ratio: float = 1.5
     foot_near: float = 1.1  # metres, within which the floor is believed down to `least_ratio`
-    least_ratio: float = 0.45
+    least_ratio: float = 0.6
     foot_slack: float = 0.04
 
     @property
@@ -100,11 +100,11 @@ class TrackGoal(Rule):
     nearing_gain: float = 0.75
     most_retreat: float = 0.25  # A target that is half in view looks further away than it is.
     held_within: float = 0.55  # metres, within which only floor seen up to a goal can move it back
-    target_gap: float = 0.05  # the least from the floor's end to a target's centre
+    target_gap: float = 0.25  # the most from the floor's end to a target's centre
     far_bonus: float = 1.0  # for each metre from two to four: a few pixels are worth a closer look
     beyond_floor: float = 1.5  # but not if they are this many times as far as the floor runs
     close_within: float = 0.6  # metres, within which a sighting must pass `close_above` to count
-    close_above: float = 2.0
+    close_above: float = 1.5
     weak_loss: float = 0.3
     plain_within: float = 1.3
     dismiss_within: float = 1.8

@@ -117,7 +117,7 @@ class ValueSteps(Rule):
 
     final: float
     turn_cost: float = 0.35  # of a radian
-    view_cost: float = 0.15  # of a radian between the heading and the goal
+    view_cost: float = 0.25  # of a radian between the heading and the goal
     leg: float = 0.25
     wrong_way: float = 3.0  # A poor leg costs this many times over, or it would beat turning round.
     headings: int = 36

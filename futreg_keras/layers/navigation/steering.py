@@ -42,6 +42,8 @@ class Steer(Rule):
     blocked_slack: float = 0.13  # if the guard lets it go no nearer
     second_looks: int = 2  # which it first takes, in case what blocks it is a mistake
     facing: float = 0.3  # radians
+    aim_within: float = 0.75  # metres from the stop, within which it turns to a goal that is
+    askew: float = 0.4  # this many radians off: it cannot range what is only half in view
     sweeps: int = 2
     second_sweep: float = 1.2  # metres from the start, where it sees behind what stood in the way
     patience: int = 140  # steps, after which it gives up unless it has more than a hunch
@@ -74,9 +76,13 @@ class Steer(Rule):
         there = has_goal & (distance < self.stop_distance + slack)
         faces = ops.abs(bearing) < self.facing
         arrived = there & faces & (sure > 0)
+        closing_in = has_goal & (distance < self.stop_distance + self.aim_within)
+        # Not while the plan is turning it away, or it could never go round anything.
+        aims = closing_in & (ops.abs(bearing) > self.askew) & (spun * bearing >= 0)
+        aims = aims & (reversed_ == 0)
         # Until it is sure, it takes another look from a little to the side.
         aim = ops.where(faces, bearing - _sign(bearing) * self.facing / 2, bearing)
-        step = ops.where(there, _spin(ops.clip(aim, -self.max_turn, self.max_turn)), step)
+        step = ops.where(there | aims, _spin(ops.clip(aim, -self.max_turn, self.max_turn)), step)
 
         has_left = length(pose[:, :1], pose[:, 1:2]) > self.second_sweep
         sweeps = ops.minimum(1 + flag(has_left), self.sweeps)
