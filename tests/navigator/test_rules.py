@@ -191,3 +191,22 @@ def test_it_faces_a_near_goal_before_it_closes_in_unless_the_plan_turns_away(dis
     inputs = batch(ROBOT.candidates[:, 0], ROBOT.candidates)
     dx, _, turn = np.array(steer(*inputs, batch(*np.zeros((3, 18))), *state)[0])[0]
     assert (dx == 0 and turn > 0.5) == aims
+
+
+def test_floor_that_was_seen_long_ago_must_be_seen_again():
+    move, guard = navigation.MoveMap(), navigation.Guard(radius=0.11, max_step=0.3)
+    grid, pose, ahead = batch(np.ones((SIDE, SIDE)), (0, 0, 0), [(0.3, 0, 0)])
+
+    def is_struck_out():
+        return bool(guard(grid, pose, *batch((0, 0, 0)), ahead)[1][0, 0])
+
+    for metres in range(1, 12):
+        for way in 0.5, -0.5:
+            grid, pose = move(grid, pose, *batch((way, 0, 0)))
+        assert is_struck_out() == (metres >= 10)
+    mapping = navigation.MapFloor(**LENS, radius=0.11)
+    grid = mapping(grid, pose, *batch(np.full(48, 1.4), [0]))
+    assert is_struck_out()
+    for yaw in -0.5, 0, 0.5:
+        grid = mapping(grid, *batch((0, 0, yaw), np.full(48, 1.4), [1]))
+    assert not is_struck_out()

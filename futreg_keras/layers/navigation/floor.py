@@ -13,6 +13,7 @@ from futreg_keras.layers.navigation.rule import Rule, flag, length, look_up, rot
 from futreg_keras.pinhole import Camera
 
 CELL = 0.06
+STALE = 0.02  # Floor fades to this: it has been explored, but must be seen again to be driven on.
 
 
 def middle_cell(pose: Tensor, cell: float) -> Tensor:
@@ -123,8 +124,8 @@ class MapFloor(Rule):
         visible = rate * ops.where(is_floor, self.floor_rate * (1 - known), toward_obstacle)
         open_beyond = free > near * (1 + self.least_floor)
         was_seen = known > self.glimpse
-        guessed = open_beyond & (known > -self.glimpse - self.hidden_obstacle) & (known <= 0)
-        weak = (self.hidden_floor - known) * flag(guessed)
+        guessed = open_beyond & (known > -self.glimpse - self.hidden_obstacle)
+        weak = ops.relu(self.hidden_floor - known) * flag(guessed)
         hidden = ops.where(is_floor, weak, -self.hidden_obstacle * (1 - 0.7 * flag(was_seen)))
         grazed = open_beyond & (camera.height * (1 - ahead / near) < self.flat)
         change = (
@@ -137,7 +138,7 @@ class MapFloor(Rule):
         updated = ops.clip(known + change, -self.obstacle_weight, 1)
         # An obstacle is marked several cells deep, so a lone cell is what is left of a mistake.
         lone = ops.average_pool(flag(updated <= 0)[..., None], 3, 1, "same")[..., 0] < 1.5 / 9
-        updated = ops.where(lone, ops.maximum(updated, self.hidden_floor), updated)
+        updated = ops.where(lone & (updated <= 0), self.hidden_floor, updated)
         updated = ops.where(distance < self.radius, 1.0, updated)
         border = (grid.shape[1] - side) // 2
         return grid + ops.pad(updated - known, [(0, 0), (border, border), (border, border)])
@@ -145,11 +146,12 @@ class MapFloor(Rule):
 
 @serialisable
 class MoveMap(Rule):
-    """Carries the map and the pose through an action.
+    """Carries the map and the pose through an action. Floor fades, since odometry drifts.
 
     Shapes: map, pose, action [B, 3] -> map, pose.
     """
 
+    fade: float = 0.1  # for each metre driven
     cell: float = CELL
 
     def call(self, grid: Tensor, pose: Tensor, action: Tensor) -> tuple[Tensor, Tensor]:
@@ -159,6 +161,8 @@ class MoveMap(Rule):
         index = np.arange(grid.shape[1], dtype="float32")
         rows = flag(index[:, None] + shift[:, 0, None, None] == index)
         columns = flag(index + shift[:, 1, None, None] == index[:, None])
+        faded = grid - self.fade * length(action[:, :1], action[:, 1:2])[..., None]
+        grid = ops.where(grid > 0, ops.maximum(faded, STALE), grid)
         return ops.matmul(ops.matmul(rows, grid), columns), after
 
 
@@ -196,6 +200,6 @@ class Guard(Rule):
         margin = ops.where(at_goal, ops.minimum(own, self.most_margin), self.margin)
         swept = flag((gap < self.radius + margin) & (gap < length(x, y) - self.cell / 8))
         swept *= flag(along > 0)
-        unseen = swept * flag(known == 0)
+        unseen = swept * flag((known >= 0) & (known < 1.5 * STALE))
         blocked = swept * (1 - flag(known >= 0))
         return ops.max(blocked, -1), ops.max(unseen, -1), ops.sum(unseen * y, -1)

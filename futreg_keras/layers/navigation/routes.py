@@ -40,7 +40,7 @@ class CostToGo(Rule):
     vague: float = 0.55  # for each metre beyond one
     short_cost: float = 2.5
     faint: float = 0.5  # A route may lead through obstacles seen only from afar.
-    glimpsed: float = 0.25  # Floor seen only from afar is worth a second look, for want of better.
+    glimpsed: float = 0.25  # Floor seen from afar or long ago is worth a look, for want of better.
     second_look: float = 3.0
     small_gap: int = 3  # cells; unseen patches smaller than this could not hide a target
     surroundings: int = 25  # cells
