@@ -67,7 +67,7 @@ def _prepare(policy: Policy, frame: tf.Tensor) -> tf.Tensor:
     shape, (height, width, _) = tf.cast(tf.shape(frame), tf.float32), policy.frame_shape
 
     def resize_last_axis(image: tf.Tensor, length: tf.Tensor, size: int) -> tf.Tensor:
-        scale = (length if policy.whole_frame else tf.minimum(shape[0], shape[1])) / size
+        scale = (tf.minimum(shape[0], shape[1]) if policy.crops else length) / size
         offsets = (tf.range(size, dtype=tf.float32) + 0.5 - size / 2) * scale
         pixels = tf.range(length) + 0.5 - length / 2
         weights = tf.nn.relu(1 - tf.abs(pixels[:, None] - offsets) / tf.maximum(scale, 1))
@@ -78,4 +78,4 @@ def _prepare(policy: Policy, frame: tf.Tensor) -> tf.Tensor:
     image = tf.transpose(resize_last_axis(tf.transpose(rows, [0, 2, 1]), shape[0], height))
     fits = tf.abs(shape[1] / shape[0] / policy.robot.aspect - 1) <= ASPECT_TOLERANCE
     is_prepared = (shape[0] == height) & (shape[1] == width)
-    return _only_if(fits | is_prepared, image) if policy.whole_frame else image
+    return image if policy.crops else _only_if(fits | is_prepared, image)

@@ -13,7 +13,7 @@ import keras
 import numpy as np
 from numpy.typing import ArrayLike
 
-from futreg_keras.body import Robot, as_robot
+from futreg_keras.body import IDEAL, Robot, as_robot
 from futreg_keras.data.images import crop_resize, resize
 from futreg_keras.data.pairs import to_bytes, to_float
 from futreg_keras.policy import saving
@@ -107,9 +107,14 @@ class Policy:
             if not all(map(np.array_equal, self._weights, weights)):
                 self._run = None
 
+    @property
+    def crops(self) -> bool:
+        """Whether it sees a frame's central square, which is all that the ideal robot has."""
+        return not self.whole_frame or self.robot == IDEAL
+
     def prepare(self, frame: np.ndarray) -> np.ndarray:
         """An RGB uint8 frame of any size as the network sees it: uint8, of `frame_shape`."""
-        if not self.whole_frame:
+        if self.crops:
             return crop_resize(frame, self.frame_shape[0])
         resized = resize(frame, self.frame_shape[:2])
         if np.shape(frame) != self.frame_shape:

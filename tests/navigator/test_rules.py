@@ -207,6 +207,6 @@ def test_floor_that_was_seen_long_ago_must_be_seen_again():
     mapping = navigation.MapFloor(**LENS, radius=0.11)
     grid = mapping(grid, pose, *batch(np.full(48, 1.4), [0]))
     assert is_struck_out()
-    for yaw in -0.5, 0, 0.5:
+    for yaw in np.linspace(-1.5, 1.5, 7):
         grid = mapping(grid, *batch((0, 0, yaw), np.full(48, 1.4), [1]))
     assert not is_struck_out()

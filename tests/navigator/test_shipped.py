@@ -49,6 +49,14 @@ def test_a_failed_camera_makes_it_blind_before_it_moves_again(policy, fault):
     assert policy.status == "blind"
 
 
+def test_it_takes_the_central_square_of_an_ordinary_cameras_frame(policy):
+    frame, decisions = render(Scene(OFFICE), (0, 0, 0), IDEAL), []
+    for picture in frame, np.pad(frame, [(0, 0), (22, 22), (0, 0)]):
+        policy.reset()
+        decisions.append(policy.decide(picture, "cone")["floor"])
+    np.testing.assert_array_equal(*decisions)
+
+
 def test_it_gives_up_on_a_target_that_is_not_there(policy):
     trials = fk.run_trials(policy, "absent", 1, SEED, ["bin", "cone"])
     assert trials.outcome.tolist() == ["ended well"] * 2
