@@ -118,7 +118,6 @@ def experiments(gallery):
         for robot in "turtlebot3", "turtlebot4":
             made[f"{robot}_{room}"] = partial(own_room, robot, world)
     made["turtlebot4_gallery_2"] = partial(few_demonstrations, "turtlebot4", gallery, 2)
-    made["turtlebot3_office_2"] = partial(few_demonstrations, "turtlebot3", None, 2)
     made["turtlebot3_gallery_1"] = partial(few_demonstrations, "turtlebot3", gallery, 1)
     return made | {
         "height": partial(moved_camera, gallery),
