@@ -50,6 +50,8 @@ def configure() -> None:
     os.environ["KERAS_BACKEND"] = "tensorflow"
     os.environ["TF_USE_LEGACY_KERAS"] = "1"  # For tf_agents; `import keras` is still Keras 3.
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "1")  # Faster convolutions on a CPU.
+    # Or oneDNN plans each convolution's gradient anew at every step.
+    os.environ.setdefault("TF_MKL_OPTIMIZE_PRIMITIVE_MEMUSE", "0")
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # Or the first notebook takes a GPU's whole memory, from the renderer and from the others.
     os.environ.setdefault("TF_FORCE_GPU_ALLOW_GROWTH", "true")

@@ -20,6 +20,8 @@ pictures, titles = [], []
 for step, frame in enumerate(simulator.frames, 1):
     pictures.append(np.asarray(overlay(policy, frame, policy.decide(frame, TARGET)))[:HEIGHT])
     titles.append(f"Step {step}\n{policy.status}")
+    if policy.status == "arrived":
+        break
 steps = np.linspace(0, len(pictures) - 1, SHOWN).round().astype(int)
 frames, maps = np.split(np.array(pictures)[steps], [-HEIGHT], axis=2)
 np.savez_compressed(

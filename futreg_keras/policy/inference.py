@@ -43,6 +43,15 @@ def frozen(network: keras.Model) -> Callable[[Tensors], Tensors]:
     return call
 
 
+def watched(network: keras.Model) -> Callable[[], tf.Tensor]:
+    """Tells whether any weight differs from what it is now. One graph, as each episode asks."""
+    values = [(weight.value, tf.constant(weight.numpy())) for weight in network.weights]
+    return tf.function(
+        lambda: tf.reduce_any([tf.reduce_any(weight != was) for weight, was in values]),
+        autograph=False,
+    )
+
+
 def _threads() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return min(cores or 1, _MOST_THREADS)

@@ -17,7 +17,7 @@ from futreg_keras.body import IDEAL, Robot, as_robot
 from futreg_keras.data.images import crop_resize, resize
 from futreg_keras.data.pairs import to_bytes, to_float
 from futreg_keras.policy import saving
-from futreg_keras.policy.inference import BROKEN, STATUSES, Arrays, compiled
+from futreg_keras.policy.inference import BROKEN, STATUSES, Arrays, compiled, watched
 
 SHIPPED = Path(__file__).parents[1] / "pretrained"
 ASPECT_TOLERANCE = 0.05  # 848 x 480 passes for 16:9, but 5:4 does not for 4:3.
@@ -69,13 +69,13 @@ class Policy:
 
     def __getstate__(self) -> dict[str, Any]:
         state = vars(self) | {"_latest": replace(self._episode, thread=None)}
-        return state | dict.fromkeys(["_lock", "_begun", "_run", "_weights"])
+        return state | dict.fromkeys(["_lock", "_begun", "_run", "_has_changed"])
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
         self._lock, self._begun = threading.Lock(), threading.local()
         self._run: Callable[..., Arrays] | None = None
-        self._weights: list[np.ndarray] = []
+        self._has_changed: Callable[[], Any] = lambda: False
 
     @property
     def _episode(self) -> _Episode:
@@ -103,8 +103,7 @@ class Policy:
         episode.thread = threading.current_thread()
         with self._lock:
             self._latest = self._begun.episode = episode
-            weights = (weight.value.numpy() for weight in self.network.weights)
-            if not all(map(np.array_equal, self._weights, weights)):
+            if self._has_changed():
                 self._run = None
 
     @property
@@ -143,7 +142,7 @@ class Policy:
         image = to_float(self.prepare(frame))[None]
         with self._lock:
             if self._run is None:
-                self._weights, self._run = self.network.get_weights(), compiled(self.network)
+                self._has_changed, self._run = watched(self.network), compiled(self.network)
             episode = self._episode
             outputs = self._run(frame=image, target=index, memory=episode.memory[None])
             decision = {name: value[0] for name, value in outputs.items()}

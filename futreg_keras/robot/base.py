@@ -93,11 +93,11 @@ class Base:
         self._began, self.responded, self.claimed = self.time, False, 0.0
         self._mark()
 
-    def rest(self, seconds: float = STILL_SECONDS) -> None:
-        """Send zeros until odometry that is newer than the first has stood still this long."""
+    def rest(self, seconds: float = STILL_SECONDS, anew: bool = True) -> None:
+        """Send zeros until odometry has stood still this long; if `anew`, since the first zero."""
         self.command(0.0, 0.0)
         self.sense()
-        since, overdue = self.time, self.countdown(REST_SECONDS)
+        since, overdue = self.time if anew else 0.0, self.countdown(REST_SECONDS)
         while True:
             shown = self._driven_at + self.lag if self.responded else self._began + RESPONSE_SECONDS
             if self.time >= max(since, shown, self._moved_at) + seconds:

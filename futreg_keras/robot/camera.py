@@ -39,7 +39,7 @@ class Camera:
         self._last_change: View | None = None
 
     def look(self, base: Base) -> View:
-        base.rest()
+        base.rest(anew=False)  # A move has just waited for that.
         # Only the stamp tells when a frame was taken: one that arrives now may be seconds old.
         rested = max(base.time, self.images.newest().stamp)
         deadline = time.monotonic() + 2 * self.images.timeout

@@ -19,6 +19,7 @@ from futreg_keras.robot.settings import SIMULATED
 from futreg_keras.sim.trials import MOTION_NOISE, Episode
 
 TICK = 0.05  # seconds
+FAST_PATIENCE = 0.7  # seconds; less than the silence that stops a client
 BOOT_TIME = 1000.0  # like a real robot's, its clock is not the laptop's
 FRICTION = 1e-3  # a slower wheel stands still
 ODOMETRY = ("/odom", "nav_msgs/Odometry")
@@ -127,7 +128,8 @@ class SimulatedRobot(AbstractContextManager["SimulatedRobot"]):
         next_frame, commanded = self.time, False
         while not self._closed:
             # A fast clock waits longer in mid-move, lest a busy computer change the drive.
-            commanded = self._wake.wait(1.0 if commanded and self._commands[-1][1].any() else TICK)
+            moving = commanded and self._commands[-1][1].any()
+            commanded = self._wake.wait(FAST_PATIENCE if moving else TICK)
             self._wake.clear()
             with self._lock:
                 self.time += TICK

@@ -14,6 +14,8 @@ import tensorflow as tf
 from numpy._core._multiarray_umath import __cpu_features__
 from tqdm import tqdm
 
+from futreg_keras.layers.common import Tensor, serialisable
+
 _CURVE_POINTS, _LONG_FIT, _STEPS_AT_ONCE = 20, 400, 10
 _WARM_UP, _LAST_RATE = 1 / 20, 0.02  # as shares of the updates and of the rate
 _BFLOAT16 = "auto_mixed_precision_onednn_bfloat16"
@@ -79,6 +81,26 @@ class Progress(keras.callbacks.Callback):
         self.bar.close()
 
 
+@serialisable
+class FusedAdam(keras.optimizers.Adam):
+    """Adam as one kernel for each weight, where Keras makes a dozen passes over it."""
+
+    def update_step(self, gradient: Tensor, variable: Any, learning_rate: Tensor) -> None:
+        index, step = self._get_variable_index(variable), tf.cast(self.iterations + 1, "float32")
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=self._momentums[index].handle,
+            v=self._velocities[index].handle,
+            beta1_power=self.beta_1**step,
+            beta2_power=self.beta_2**step,
+            lr=learning_rate,
+            beta1=self.beta_1,
+            beta2=self.beta_2,
+            epsilon=self.epsilon,
+            grad=tf.convert_to_tensor(gradient),
+        )
+
+
 @dataclass(frozen=True)
 class Schedule:
     """So many gradient `updates`, at a learning `rate` that warms up and then decays."""
@@ -91,7 +113,7 @@ class Schedule:
         rate = keras.optimizers.schedules.CosineDecay(
             self.rate * _WARM_UP, self.updates - warm_up, _LAST_RATE, "rate", self.rate, warm_up
         )
-        return keras.optimizers.Adam(rate, beta_2=0.99, global_clipnorm=2.0)
+        return FusedAdam(rate, beta_2=0.99, global_clipnorm=2.0)
 
     @property
     def epochs(self) -> int:

@@ -7,7 +7,7 @@ import pytest
 from futreg_keras.data.batches import decisions, pipeline
 from futreg_keras.data.labels import cost
 from futreg_keras.layers import losses
-from futreg_keras.study.training import HAS_BFLOAT16, Schedule, on_all_devices
+from futreg_keras.study.training import HAS_BFLOAT16, FusedAdam, Schedule, on_all_devices
 
 
 def fit(draw, updates):
@@ -33,6 +33,18 @@ def test_each_batch_is_used_once_and_in_order(updates):
 def test_a_fit_that_diverges_stops():
     with pytest.raises(FloatingPointError, match="diverged"):
         fit(lambda rng: ({"frame": np.float32([[np.nan]])}, {}), 2)
+
+
+def test_the_fused_optimiser_learns_what_keras_adam_does():
+    rng, learned = np.random.default_rng(0), []
+    names, wanted = rng.permutation(np.arange(40) % 5), rng.normal(size=(40, 2))
+    for kind in keras.optimizers.Adam, FusedAdam:
+        keras.utils.set_random_seed(0)
+        model = keras.Sequential([keras.layers.Embedding(5, 3), keras.layers.Dense(2)])
+        model.compile(kind.from_config(Schedule(20, 0.1).adam().get_config()), "mse")
+        model.fit(names, wanted, batch_size=2, shuffle=False, verbose=0)
+        learned.append(np.concatenate([weight.ravel() for weight in model.get_weights()]))
+    np.testing.assert_allclose(*learned, atol=1e-4)
 
 
 def test_the_losses_are_the_usual_ones():

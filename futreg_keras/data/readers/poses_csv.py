@@ -101,7 +101,7 @@ def write_run(folder: str | Path, run: Run) -> None:
     with staged(folder) as draft:
         draft.mkdir()
         for name, frame in zip(columns["image"], run.frames, strict=True):
-            Image.fromarray(frame).save(draft / name)
+            Image.fromarray(frame).save(draft / name, compress_level=1)  # the fastest
         with open(draft / "poses.csv", "w", newline="", encoding="utf-8") as file:
             csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
 
