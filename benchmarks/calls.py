@@ -8,6 +8,8 @@ import numpy as np
 import pandas as pd
 
 import futreg_keras as fk
+from futreg_keras.policy import STATUSES
+from futreg_keras.poses import turn_drive_turn
 from futreg_keras.robot.agent import as_py_policy, drive
 from futreg_keras.robot.environments import RosEnvironment
 from futreg_keras.robot.ros_robot import RosRobot
@@ -47,7 +49,7 @@ def imagine(count):
 
 
 def over_rosbridge(index):
-    """Metres to the target, and seconds from arming to the robot's own stop, in real time."""
+    """Metres to the target, and real seconds: to arm, to drive, and the least that could take."""
     episode = Episode(draw_trial("open", "cone", index, SEED))
     metres = episode.distance
     with (
@@ -58,9 +60,13 @@ def over_rosbridge(index):
     ):
         started = time.perf_counter()
         robot.arm()
-        drive(environment, agent)
-        assert policy.status == "arrived" or episode.distance < 0.6
-        return metres, time.perf_counter() - started
+        armed = time.perf_counter()
+        steps = drive(environment, agent)
+        driven = time.perf_counter()
+    assert STATUSES[steps[-1].policy_info["status"]] == "arrived"
+    legs = np.abs([turn_drive_turn(step.action) for step in steps]).sum(0)
+    turning, driving = robot.settings.max_turn_rate, robot.settings.max_speed
+    return metres, armed - started, driven - armed, (legs / (turning, driving, turning)).sum()
 
 
 calls = {
@@ -84,10 +90,13 @@ for name, (call, count) in calls.items():
         call(size)
         clock.append(time.perf_counter())
     rows.append((name, count, *(f"{seconds:.3g}" for seconds in np.diff(clock))))
-metres, seconds = np.mean([over_rosbridge(index) for index in range(2)], axis=0)
-rows.append(
-    (f"Arming, and reaching a target {metres:.1f} m away over rosbridge", 1, f"{seconds:.0f}", "–")
+metres, *seconds = np.mean([over_rosbridge(index) for index in range(2)], axis=0)
+parts = (
+    "Arming a robot over rosbridge",
+    f"Finding and reaching a target {metres:.1f} m away over rosbridge",
+    "The same turns and straights at the speed limits, with no stop",
 )
+rows += [(name, 1, f"{took:.0f}", "–") for name, took in zip(parts, seconds, strict=True)]
 
 table = pd.DataFrame(rows, columns=["What", "Count", "Seconds", "Seconds for ten times as many"])
 table.to_csv(fk.runtime.published() / "benchmark_calls.csv", index=False)

@@ -25,6 +25,12 @@ READ = (
     "import sys; from futreg_keras.data.dataset import cached_dataset as f; f(sys.argv[1], 'whole')"
 )
 FUTREG = ("-m", "futreg_keras.cli")
+# A small process in between, since a child's peak memory begins as its parent's.
+METER = """
+import resource, subprocess, sys
+subprocess.run([sys.executable, *sys.argv[1:]], stdout=sys.stderr, check=True)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+"""
 
 
 def write(folder, runs, copies):
@@ -42,9 +48,8 @@ def write(folder, runs, copies):
 def timed(workspace, *arguments):
     """Seconds, and the most memory that the command held."""
     started, environment = time.perf_counter(), os.environ | {"FUTREG_WORKSPACE": workspace}
-    process = subprocess.Popen([sys.executable, *arguments], env=environment)
-    *_, usage = os.wait4(process.pid, 0)
-    return f"{time.perf_counter() - started:.0f} s, {usage.ru_maxrss / 1e6:.1f} GB"
+    kilobytes = subprocess.check_output([sys.executable, "-c", METER, *arguments], env=environment)
+    return f"{time.perf_counter() - started:.0f} s, {int(kilobytes) / 1e6:.1f} GB"
 
 
 def measure(dataset, copies):

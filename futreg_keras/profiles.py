@@ -41,6 +41,7 @@ class Profile:
     validation_batches: int
     trials: int
     navigator: Amounts = Amounts()  # never less than `futreg train` uses
+    wrong_names: float = 1 / 8  # the share of a demonstration's frames that get a name at random
 
 
 QUICK = Profile(

@@ -7,14 +7,15 @@ import numpy as np
 import tensorflow as tf
 
 from futreg_keras.data.augment import MIRRORED_POSE, recolour
-from futreg_keras.data.labels import Examples
+from futreg_keras.data.labels import LOOK_AHEAD, Examples
 from futreg_keras.data.pairs import Pairs, to_float
-from futreg_keras.poses import relative
+from futreg_keras.poses import compose, relative
 
 Batch = tuple[dict[str, np.ndarray], dict[str, np.ndarray]]
 Cost = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 NOISE = 0.05  # that the autoencoder learns to remove
+UNSEEN_BEARING = np.radians(75)  # where a target that is not in view is taken to be
 
 
 def pipeline(
@@ -77,12 +78,16 @@ def decisions(
     candidates: np.ndarray,
     compared: int | None = None,
     noisy: bool = False,
+    wrong_names: float = 0.0,
 ) -> Batch:
     """For the models that choose; half of a batch is mirrored. The label of "values" is `cost`.
 
     A frame is shown with all the candidates or, where imagining them all would be slow, with
     `compared` of them (the cheapest, and others at random) and with the expert's own action,
     whose future is known. `noisy` adds what an autoencoder learns from.
+
+    A share of `wrong_names` get a name at random. If it is another target's, that one is seldom in
+    view, and the labels say to turn left and look for it. Or any object would do as a target.
     """
     mirrored = np.arange(size) < size // 2
     sign = np.where(mirrored[:, None], MIRRORED_POSE, 1)
@@ -95,8 +100,12 @@ def decisions(
     rows = rng.choice(len(examples), size, p=examples.odds)
     frame, waypoints = view(rows), examples.waypoints[rows] * sign
     actions = np.tile(candidates, (size, 1, 1))
-    inputs = {"frame": frame, "target": examples.targets[rows]}
+    own, drawn = examples.targets[rows], rng.choice(examples.targets, size)
+    inputs = {"frame": frame, "target": np.where(rng.random(size) < wrong_names, drawn, own)}
     labels = {"action": np.float32(examples.actions[rows] * sign)}
+    wrong, (step, _, turn) = inputs["target"] != own, candidates.max(0)
+    waypoints[wrong] = compose((0, 0, UNSEEN_BEARING), (LOOK_AHEAD * step, 0, 0))
+    labels["action"][wrong] = 0, 0, turn
     if compared:
         order = rng.random(actions.shape[:2])
         order[np.arange(size), cost(waypoints, actions).argmin(axis=1)] = -1

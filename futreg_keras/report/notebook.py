@@ -36,6 +36,7 @@ def keep(study: "Study", name: str, thing: pd.DataFrame | Figure, caption: str =
         display(thing)
 
 
-def show(_: Figure) -> None:
-    """Display the figure that has just been drawn."""
-    plt.show()
+def show(figure: Figure) -> None:
+    """Display a figure now, and not again at the end of the cell."""
+    display(figure)
+    plt.close(figure)

@@ -165,7 +165,8 @@ class Study:
     ) -> Pipelines:
         """The same, of the demonstrations' frames, with the `cost` of each candidate."""
         options: Any = {"cost": cost, "candidates": self.robot.candidates, "compared": compared}
-        draw = partial(batches.decisions, noisy="noisy_frame" in model.input, **options)
+        options |= {"noisy": "noisy_frame" in model.input, "wrong_names": self.profile.wrong_names}
+        draw = partial(batches.decisions, **options)
         return self._pipelines(model, draw, self.examples, batch_size)
 
     def _all_pairs(self, runs: Dataset) -> Pairs:
@@ -306,7 +307,7 @@ class Study:
             settings = asdict(self.profile) | dict.fromkeys(["name", "trials", *_AMOUNTS])
             settings["rates"] = self.profile.rates.get(name)
             if not recipe.demonstrations:
-                settings |= dict.fromkeys(["decision_updates", "joint_updates"])
+                settings |= dict.fromkeys(["decision_updates", "joint_updates", "wrong_names"])
             devices = [device.name for device in tf.config.list_logical_devices()]
             key = (
                 (name, inputs, self._data_versions(recipe.demonstrations), self._code),

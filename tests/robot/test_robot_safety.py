@@ -328,6 +328,9 @@ def test_a_robot_that_something_else_drives_is_not_trusted(server, connect, impa
     robot = connect(server.address)
     obey = server._obey
     server._obey = lambda *_: obey(0.1, 0.0)
+    server._obey()
+    while server.odometry[0] < 0.05:
+        time.sleep(0.01)
     with pytest.raises(RobotError, match="does not come to rest"):
         robot.look()
     assert not robot.armed

@@ -12,7 +12,8 @@ from websockets.sync.server import serve as serve_websocket
 
 from futreg_keras import poses
 from futreg_keras.body import Robot
-from futreg_keras.robot import rosbridge
+from futreg_keras.robot import rosbridge, simulated
+from futreg_keras.robot.base import STILL_SECONDS
 from futreg_keras.robot.ros_robot import RobotSettings, RosRobot
 from futreg_keras.robot.rosbridge import RobotError
 
@@ -97,6 +98,15 @@ def test_the_simulated_robot_keeps_real_time_by_default(serve, connect):
     robot.move((0.1, 0, 0))
     assert time.monotonic() - began > 0.09 / robot.settings.max_speed
     assert robot.look().pose[0] > 0.09
+
+
+def test_a_look_after_a_move_waits_only_for_the_next_frame(serve, connect):
+    server = serve(camera_rate=20)
+    robot = connect(server.address)
+    robot.move((0.1, 0, 0))
+    rested, sent = server.time, len(server.commands)
+    assert robot.look().time > rested - 0.1 and not server.velocity[0] > 0.01
+    assert len(server.commands) - sent < STILL_SECONDS / simulated.TICK
 
 
 def test_a_raw_vga_frame_fits(serve, connect):
