@@ -5,25 +5,30 @@ from futreg_keras.report.captions import DOTS, ERRORS, INTERVALS, SCORES
 
 _ENDED = captions.CAPTIONS["table_outcomes"]
 _PAIRED = captions.CAPTIONS["table_comparisons"]
+_IMITATION = "No model trained on wrong names."
 
 _SIMULATED = captions.CAPTIONS | {
     "table_protocols": f"Success in percent on each protocol, with {INTERVALS}",
     "table_summary": "Mean success in percent on each protocol.",
     "table_tuning": (
         "Success in percent at three learning rates, in 210 trials that are not among the "
-        "published ones, with the last validation loss in brackets."
+        f"published ones, with the last validation loss in brackets. {_IMITATION}"
     ),
     "table_fair": (
         "The paper's task with equal labels, equal training time, plain concatenation and sharper "
-        f"futures, in percent, with {INTERVALS}"
+        f"futures, in percent, with {INTERVALS} {_IMITATION}"
     ),
-    "table_fair_comparisons": _PAIRED,
+    "table_fair_comparisons": f"{_PAIRED} {_IMITATION}",
+    "table_wrong_names": (
+        "The paper's task, in percent, for models trained without and with frames under another "
+        f"target's name, which teach them to turn and look. Brackets are {INTERVALS}"
+    ),
     "table_conditions": (
         "Success in percent in the paper's task with 4, 8 or 28 demonstrations of each target, "
         f"and with a TurtleBot3-like robot in a scanned room, with {INTERVALS} The third column "
-        "has three seeds, and the others one."
+        f"has three seeds, and the others one. {_IMITATION}"
     ),
-    "table_condition_comparisons": _PAIRED,
+    "table_condition_comparisons": f"{_PAIRED} {_IMITATION}",
     "table_navigation": f"Success in percent in the office, with {INTERVALS}",
     "table_navigation_summary": (
         "The geometric policy on two robots: the percentage of each protocol's trials that ended "
@@ -57,7 +62,7 @@ _SIMULATED = captions.CAPTIONS | {
     "demonstrations": (
         "Success in the paper's task against the demonstrations of each target that a model "
         f"trained on. Dots are means, and lines through them are {INTERVALS} Only the last have "
-        "three seeds."
+        f"three seeds. {_IMITATION}"
     ),
     "navigation": (
         "The geometric policy at six steps of one trial. Above: its frame, with what it takes for "

@@ -145,9 +145,9 @@ def navigation_tables(trials: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return made
 
 
-def _by_demonstrations(trials: pd.DataFrame, records: Path) -> pd.DataFrame:
+def _by_demonstrations(records: Path) -> pd.DataFrame:
     few = _trials(*sorted(records.glob("verdict/demonstrations_*.csv")))
-    usual = trials[(trials.protocol == "paper") & trials.model.isin(few.model)]
+    usual = _trials(records / "verdict/imitation.csv").query("model in @few.model")
     return pd.concat([few, usual.assign(demonstrations=TRAINED_ON)], ignore_index=True)
 
 
@@ -160,12 +160,26 @@ def _tuning(records: Path) -> pd.DataFrame:
     return table.rename(index=label, columns="Rate {}".format).rename_axis("Model")
 
 
+def _wrong_names(without: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
+    """Success and collisions of the same models, trained without wrong names and with them."""
+    both = {"without": without, "with": trials[trials.model.isin(without.model)]}
+    columns = {
+        f"{name.split()[0]}, {how}": tables.table2(own)[name]
+        for name in ("Success (simulated)", "Collided")
+        for how, own in both.items()
+    }
+    table = pd.concat(columns, axis=1).fillna("–")
+    table.attrs["best"] = dict(zip(columns, ("max", "max", "min", "min"), strict=True))
+    return table
+
+
 def verdict_tables(trials: pd.DataFrame, records: Path) -> dict[str, pd.DataFrame]:
     """The tables of docs/verdict.md."""
     names = ("equal_labels", "equal_time", "plain", "sharp")
-    usual = trials.query("protocol == 'paper' and model in ('q', 'scene_linear', 'scene_conv')")
+    imitation = _trials(records / "verdict/imitation.csv")
+    usual = imitation.query("model in ('q', 'scene_linear', 'scene_conv')")
     fair = pd.concat([usual, _trials(*(records / f"verdict/{name}.csv" for name in names))])
-    swept = _by_demonstrations(trials, records).sort_values("demonstrations", kind="stable")
+    swept = _by_demonstrations(records).sort_values("demonstrations", kind="stable")
     # Each condition takes a protocol's place, and so gets a column.
     conditions = pd.concat(
         [
@@ -180,6 +194,7 @@ def verdict_tables(trials: pd.DataFrame, records: Path) -> dict[str, pd.DataFram
         "table_fair_comparisons": _compared(fair, "table_fair_comparisons").drop(
             columns="Protocol"
         ),
+        "table_wrong_names": _wrong_names(imitation, trials),
         "table_conditions": tables.protocol_table(conditions).drop(columns="Seeds, trials"),
         "table_condition_comparisons": compared.rename(columns={"Protocol": "Condition"}),
     }
@@ -266,7 +281,7 @@ def all_figures(records: Path) -> dict[str, Figure]:
         {name: own for name, own in curves.query("seed == 0").groupby("model") if name in CURVES}
     )
     made["success"] = charts.success_rates(models)
-    made["demonstrations"] = charts.demonstrations(_by_demonstrations(trials, records))
+    made["demonstrations"] = charts.demonstrations(_by_demonstrations(records))
     made["protocols"] = charts.success_rates(models, CHARTED)
     return made
 

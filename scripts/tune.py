@@ -15,18 +15,17 @@ from functools import partial
 import pandas as pd
 
 import futreg_keras as fk
-from futreg_keras.profiles import PAPER
 from futreg_keras.study.experiments import trials_of
 from futreg_keras.study.library import LEARNED, RECIPES
-from scripts.records import run_missing
+from scripts.records import IMITATION, run_missing
 
 RATES = (0.001, 0.002, 0.004)
 TRIAL_SEED, TRIALS = 100, 30
-SHORT = replace(PAPER, joint_updates=PAPER.joint_updates // 3)
+SHORT = replace(IMITATION, joint_updates=IMITATION.joint_updates // 3)
 
 
 def tries(name: str) -> pd.DataFrame:
-    study, rows = fk.Study(PAPER, use_saved=False), []
+    study, rows = fk.Study(IMITATION, use_saved=False), []
     for rate in RATES:
         short = copy.copy(study)
         short.profile = replace(SHORT, rates={name: rate})

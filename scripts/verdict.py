@@ -3,7 +3,8 @@
     python -m scripts.verdict GALLERY [EXPERIMENT ...]
 
 Each experiment writes one file, and is skipped if that is there. All drive the `paper` protocol's
-published trials. What an experiment does not vary is as in the `paper` profile.
+published trials. What an experiment does not vary is as in the `paper` profile, less its wrong
+names.
 """
 
 import argparse
@@ -28,20 +29,20 @@ from futreg_keras.profiles import PAPER
 from futreg_keras.sim import read_world
 from futreg_keras.sim.world import AnyWorld
 from futreg_keras.study.experiments import trials_of
-from futreg_keras.study.library import PAPER_MODELS
+from futreg_keras.study.library import LEARNED, PAPER_MODELS
 from futreg_keras.study.training import Schedule, on_all_devices
 from scripts.publish import SEEDS
-from scripts.records import run_missing
+from scripts.records import IMITATION, run_missing
 
 # For the conditions that train all five models again.
 HALF = replace(
-    PAPER, decision_updates=PAPER.decision_updates // 2, joint_updates=PAPER.joint_updates // 2
+    IMITATION, decision_updates=PAPER.decision_updates // 2, joint_updates=PAPER.joint_updates // 2
 )
 SCENE_STAGES = ("autoencoder", "conv_regressor", "value", "scene_conv")
 
 
 def paper_study(seed: int = 0) -> fk.Study:
-    return fk.Study(PAPER, seed=seed, use_saved=False)
+    return fk.Study(IMITATION, seed=seed, use_saved=False)
 
 
 def train_on_scene_labels(study: fk.Study, scorer: keras.Model, rate: float) -> None:
@@ -55,6 +56,12 @@ def train_on_scene_labels(study: fk.Study, scorer: keras.Model, rate: float) -> 
 
 def as_policy(study: fk.Study, scorer: keras.Model) -> fk.Policy:
     return fk.Policy(policy_network(scorer, study.spec), study.targets, robot=study.robot)
+
+
+def imitation() -> pd.DataFrame:
+    """What the other experiments compare with."""
+    studies = map(paper_study, SEEDS)
+    return pd.concat(trials_of(study, name) for study in studies for name in LEARNED)
 
 
 def equal_labels() -> pd.DataFrame:
@@ -78,7 +85,7 @@ def equal_time() -> pd.DataFrame:
     curves = study.curves("q", *SCENE_STAGES)
     allowed = sum(curves[name].seconds.iloc[-1] for name in SCENE_STAGES)
     pace = (curves["q"].updates.diff() / curves["q"].seconds.diff()).median()
-    study.profile = replace(PAPER, decision_updates=round(allowed * pace / 200) * 200)
+    study.profile = replace(IMITATION, decision_updates=round(allowed * pace / 200) * 200)
     policy, history = recipes.train_baseline(study, q_function, PAPER.rates["q"])
     spent = {"seconds": round(history.history["seconds"][-1]), "scene_seconds": round(allowed)}
     trials = trials_of(study, "q_equal_time", policy=policy)
@@ -139,7 +146,7 @@ def in_gallery(world: AnyWorld) -> pd.DataFrame:
 
 
 def experiments(gallery: AnyWorld) -> dict[str, Callable[[], pd.DataFrame]]:
-    made = {one.__name__: one for one in (equal_labels, equal_time, plain, sharp)}
+    made = {one.__name__: one for one in (imitation, equal_labels, equal_time, plain, sharp)}
     made |= {f"demonstrations_{count}": partial(few_demonstrations, count) for count in (4, 8)}
     return made | {"gallery": partial(in_gallery, gallery)}
 

@@ -44,7 +44,7 @@ class ActionMap(keras.layers.Layer):
             layer.build((*shape[:-1], self.units))
 
     def call(self, actions: Tensor) -> Tensor:
-        hidden = self.hidden(actions * ops.array(tuple(self.scale), self.compute_dtype))
+        hidden = self.hidden(actions * ops.array(tuple(self.scale)))
         if self.everywhere is None:
             return self.spread(hidden)
         local = ops.reshape(self.spread(hidden), (-1, self.side, self.side, self.channels))

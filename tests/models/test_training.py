@@ -1,9 +1,12 @@
 """A fit learns from the right batches, however many steps it runs at once."""
 
+from dataclasses import replace
+
 import keras
 import numpy as np
 import pytest
 
+from futreg_keras.body import Robot
 from futreg_keras.data.batches import decisions, pipeline
 from futreg_keras.data.labels import cost
 from futreg_keras.layers import losses
@@ -65,6 +68,34 @@ def test_the_compared_candidates_differ_and_hold_the_cheapest(study, seed):
     )
     assert few["values"].min(1) == pytest.approx(every["values"].min(1))
     assert all(len(np.unique(row, axis=0)) == 4 for row in inputs["candidates"])
+
+
+@pytest.mark.parametrize("max_step", [0.1, 0.3, 1.0])
+def test_a_wrong_name_is_labelled_with_a_turn_to_the_left_and_nothing_else_changes(study, max_step):
+    examples, robot = study.examples(study.train), Robot(max_step=max_step)
+    (right, before), (given, after) = (
+        decisions(
+            examples, 400, np.random.default_rng(0), cost, robot.candidates, wrong_names=share
+        )
+        for share in (0, 0.5)
+    )
+    wrong, others = given["target"] != right["target"], 1 - 1 / len(study.targets)
+    assert wrong.mean() == pytest.approx(0.5 * others, abs=0.1)
+    assert (given["frame"] == right["frame"]).all()
+    assert all((after[name] == before[name])[~wrong].all() for name in after)
+    best = robot.candidates[after["values"][wrong].argmin(1)]
+    np.testing.assert_allclose(best[:, 2], robot.max_radians)
+    np.testing.assert_allclose(after["action"][wrong] - (0, 0, robot.max_radians), 0, atol=1e-6)
+
+
+def test_a_lone_target_has_no_wrong_name(study):
+    runs = replace(study.train, expert=dict([next(iter(study.train.expert.items()))]))
+    examples, candidates = study.examples(runs), study.robot.candidates
+    (_, before), (_, after) = (
+        decisions(examples, 32, np.random.default_rng(0), cost, candidates, wrong_names=share)
+        for share in (0, 1)
+    )
+    np.testing.assert_equal(after, before)
 
 
 def test_only_a_fits_convolutions_are_rounded():
