@@ -20,8 +20,9 @@ _SIMULATED = captions.CAPTIONS | {
     ),
     "table_fair_comparisons": f"{_PAIRED} {_IMITATION}",
     "table_wrong_names": (
-        "The paper's task, in percent, for models trained without and with frames under another "
-        f"target's name, which teach them to turn and look. Brackets are {INTERVALS}"
+        "Success, and collisions in the paper's task, in percent, for three training seeds without "
+        "and with frames under another target's name, which teach a model to turn and look. "
+        f"Brackets are {INTERVALS}"
     ),
     "table_conditions": (
         "Success in percent in the paper's task with 4, 8 or 28 demonstrations of each target, "

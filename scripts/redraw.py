@@ -147,7 +147,8 @@ def navigation_tables(trials: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 def _by_demonstrations(records: Path) -> pd.DataFrame:
     few = _trials(*sorted(records.glob("verdict/demonstrations_*.csv")))
-    usual = _trials(records / "verdict/imitation.csv").query("model in @few.model")
+    usual = _trials(records / "verdict/imitation.csv")
+    usual = usual[(usual.protocol == "paper") & usual.model.isin(few.model)]
     return pd.concat([few, usual.assign(demonstrations=TRAINED_ON)], ignore_index=True)
 
 
@@ -161,23 +162,22 @@ def _tuning(records: Path) -> pd.DataFrame:
 
 
 def _wrong_names(without: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
-    """Success and collisions of the same models, trained without wrong names and with them."""
-    both = {"without": without, "with": trials[trials.model.isin(without.model)]}
-    columns = {
-        f"{name.split()[0]}, {how}": tables.table2(own)[name]
-        for name in ("Success (simulated)", "Collided")
-        for how, own in both.items()
-    }
-    table = pd.concat(columns, axis=1).fillna("–")
-    table.attrs["best"] = dict(zip(columns, ("max", "max", "min", "min"), strict=True))
-    return table
+    """The same models in the same trials, trained without wrong names and with them."""
+    same = trials[trials.model.isin(without.model) & trials.protocol.isin(without.protocol)]
+    parts = []
+    for answer, own in ("no", without), ("yes", same):
+        part = tables.protocol_table(own).drop(columns="Seeds, trials")
+        part.insert(0, "Wrong names", answer)
+        part.insert(2, "Collided", tables.table2(own).Collided)
+        parts.append(part)
+    return pd.concat(parts).loc[parts[0].index]
 
 
 def verdict_tables(trials: pd.DataFrame, records: Path) -> dict[str, pd.DataFrame]:
     """The tables of docs/verdict.md."""
     names = ("equal_labels", "equal_time", "plain", "sharp")
     imitation = _trials(records / "verdict/imitation.csv")
-    usual = imitation.query("model in ('q', 'scene_linear', 'scene_conv')")
+    usual = imitation.query("protocol == 'paper' and model in ('q', 'scene_linear', 'scene_conv')")
     fair = pd.concat([usual, _trials(*(records / f"verdict/{name}.csv" for name in names))])
     swept = _by_demonstrations(records).sort_values("demonstrations", kind="stable")
     # Each condition takes a protocol's place, and so gets a column.

@@ -2,9 +2,8 @@
 
     python -m scripts.verdict GALLERY [EXPERIMENT ...]
 
-Each experiment writes one file, and is skipped if that is there. All drive the `paper` protocol's
-published trials. What an experiment does not vary is as in the `paper` profile, less its wrong
-names.
+Each experiment writes one file, and is skipped if that is there. All drive the published
+trials. What an experiment does not vary is as in the `paper` profile, less its wrong names.
 """
 
 import argparse
@@ -31,7 +30,7 @@ from futreg_keras.sim.world import AnyWorld
 from futreg_keras.study.experiments import trials_of
 from futreg_keras.study.library import LEARNED, PAPER_MODELS
 from futreg_keras.study.training import Schedule, on_all_devices
-from scripts.publish import SEEDS
+from scripts.publish import HARDER_TRIALS, SEEDS
 from scripts.records import IMITATION, run_missing
 
 # For the conditions that train all five models again.
@@ -60,8 +59,12 @@ def as_policy(study: fk.Study, scorer: keras.Model) -> fk.Policy:
 
 def imitation() -> pd.DataFrame:
     """What the other experiments compare with."""
-    studies = map(paper_study, SEEDS)
-    return pd.concat(trials_of(study, name) for study in studies for name in LEARNED)
+    parts = []
+    for study in map(paper_study, SEEDS):
+        for name in LEARNED:
+            parts.append(trials_of(study, name))
+            parts.append(trials_of(study, name, ["search", "new_room"], trials=HARDER_TRIALS))
+    return pd.concat(parts)
 
 
 def equal_labels() -> pd.DataFrame:

@@ -46,10 +46,11 @@ def frozen(network: keras.Model) -> Callable[[Tensors], Tensors]:
 def watched(network: keras.Model) -> Callable[[], tf.Tensor]:
     """Tells whether any weight differs from what it is now. One graph, as each episode asks."""
     values = [(weight.value, tf.constant(weight.numpy())) for weight in network.weights]
-    return tf.function(
-        lambda: tf.reduce_any([tf.reduce_any(weight != was) for weight, was in values]),
-        autograph=False,
-    )
+
+    def has_changed() -> tf.Tensor:
+        return tf.reduce_any([False, *(tf.reduce_any(weight != was) for weight, was in values)])
+
+    return tf.function(has_changed, autograph=False).get_concrete_function()
 
 
 def _threads() -> int:

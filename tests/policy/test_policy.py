@@ -15,6 +15,7 @@ from toys import counter, frame
 
 import futreg_keras as fk
 from futreg_keras.policy.inference import compiled
+from futreg_keras.study.training import FusedAdam
 
 RELEASED = Path(__file__).parent / "version_1" / "shipped"
 DECIDE = f"""
@@ -38,6 +39,14 @@ def test_a_new_episode_uses_the_networks_new_weights():
     assert policy.act(frame(), "cup")[0] == pytest.approx(0.2)
     policy.reset()
     assert policy.act(frame(), "cup")[0] == pytest.approx(0.4)
+
+
+def test_a_new_episode_uses_weights_that_an_optimiser_changed_in_place():
+    policy = counter()
+    before, weights = policy.act(frame(), "cup"), policy.network.weights
+    FusedAdam(0.01).apply([keras.ops.ones_like(weight) for weight in weights], weights)
+    policy.reset()
+    assert policy.act(frame(), "cup")[0] < before[0] - 0.005
 
 
 def test_a_new_episode_with_the_same_weights_converts_nothing():
