@@ -59,6 +59,7 @@ QUICK = Profile(
     | dict.fromkeys(["scene_linear", "scene_conv", "state_conv"], 1e-3),
     validation_batches=3,
     trials=2,
+    wrong_names=0.0,  # So few updates cannot learn from them, and do worse.
 )
 
 PAPER = Profile(

@@ -73,6 +73,7 @@ def configure() -> None:
         # A filter, since TensorFlow sets its logger's level as it loads in a notebook.
         logging.getLogger("tensorflow").addFilter(lambda record: record.levelno >= logging.ERROR)
         warnings.filterwarnings("ignore", category=SyntaxWarning, module=".*tf_agents")
+        warnings.filterwarnings("ignore", "IProgress not found")  # huggingface_hub's progress bars
         with contextlib.suppress(ImportError):
             importlib.import_module("gym_notices.notices").notices.clear()  # On tf_agents' gym.
     if "ipykernel" in sys.modules:  # Or the cell's `import keras` would print TensorFlow's notices.

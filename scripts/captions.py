@@ -52,8 +52,8 @@ _SIMULATED = captions.CAPTIONS | {
     "table_outcomes_office": f"The geometric policy in the office. {_ENDED}",
     "table_outcomes_gallery": f"The geometric policy in a scanned room. {_ENDED}",
     "figure2_trajectory": (
-        "Future scene regression with a convolutional action reaches a target, in the longest of "
-        f"its successful trials. {captions.CAPTIONS['figure2_trajectory']}"
+        "Future scene regression with a convolutional action reaches a target, in a successful "
+        f"trial of median length. {captions.CAPTIONS['figure2_trajectory']}"
     ),
     "failures": (
         "Failed trials of future scene regression: the path from above, and the first and the last "

@@ -109,9 +109,10 @@ def _place(study: Study) -> dict[str, Any]:
 
 
 def trajectory(study: Study, policy: Any, trials: pd.DataFrame) -> dict[str, Any]:
-    """The longest success among these `paper` trials; else the longest failure."""
+    """The success of median length among these `paper` trials; with none, such a failure."""
     own = trials[trials.protocol == "paper"]
-    row = next(own.sort_values(["success", "steps"], ascending=False, kind="stable").itertuples())
+    own = own[own.success == own.success.any()].sort_values("steps", kind="stable")
+    row = own.iloc[len(own) // 2]
     path, frames = _replay(study, policy, row)
     title = f"A simulated {'success' if row.success else 'failure'} in {row.steps} steps"
     sample = {"path": path, "frames": frames, "title": title, "unit": "step", "target": row.target}
