@@ -48,7 +48,8 @@ def plan(decision: Decision) -> np.ndarray:
 
 
 def _mark(draw: ImageDraw.ImageDraw, route: np.ndarray, goal: np.ndarray | None) -> None:
-    draw.line([tuple(point) for point in route], _PLAN, 3)
+    if len(route) > 1:
+        draw.line([tuple(point) for point in route], _PLAN, 3)
     if goal is not None:
         draw.circle(tuple(goal), 8, outline=_GOAL, width=3)
 
