@@ -1,6 +1,5 @@
 """How much data and training each profile gets."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 
@@ -34,32 +33,24 @@ class Profile:
     demonstrations: int
     autoencoder_updates: int
     regressor_updates: int
-    geometric_updates: int
-    decision_updates: int
-    joint_updates: int
-    rates: Mapping[str, float]  # the learning rate of each policy's last stage
+    decision_updates: int  # for cloning, for Q, and for the value of real frames
+    imagined_updates: int  # for the value of imagined futures
     validation_batches: int
     trials: int
     navigator: Amounts = Amounts()  # never less than `futreg train` uses
-    wrong_names: float = 1 / 8  # the share of a demonstration's frames that get a name at random
 
 
-QUICK = Profile(
+QUICK = Profile(  # A smoke test: it shows that everything runs, and its models learn little.
     name="quick",
     exploration_runs=4,
     exploration_steps=500,
     demonstrations=9,
-    autoencoder_updates=800,
-    regressor_updates=400,
-    geometric_updates=1_000,
-    decision_updates=500,
-    joint_updates=200,
-    # After so short a warm-up, a higher rate can leave Q blind.
-    rates=dict.fromkeys(["cloning", "cloning_labels", "q"], 7e-4)
-    | dict.fromkeys(["scene_linear", "scene_conv", "state_conv"], 1e-3),
-    validation_batches=3,
-    trials=2,
-    wrong_names=0.0,  # So few updates cannot learn from them, and do worse.
+    autoencoder_updates=100,
+    regressor_updates=200,
+    decision_updates=100,
+    imagined_updates=40,
+    validation_batches=1,
+    trials=1,
 )
 
 PAPER = Profile(
@@ -67,21 +58,12 @@ PAPER = Profile(
     exploration_runs=10,
     exploration_steps=1_750,
     demonstrations=36,
-    autoencoder_updates=1_200,
-    regressor_updates=3_000,
-    geometric_updates=6_000,
+    autoencoder_updates=800,
+    regressor_updates=6_000,
     decision_updates=4_000,
-    joint_updates=3_000,
-    rates={  # the best of scripts/tune.py
-        "cloning": 2e-3,
-        "cloning_labels": 4e-3,
-        "q": 2e-3,
-        "scene_linear": 1e-3,
-        "scene_conv": 4e-3,
-        "state_conv": 2e-3,
-    },
-    validation_batches=12,
-    trials=50,
+    imagined_updates=2_400,
+    validation_batches=8,
+    trials=18,
     navigator=Amounts(
         floor_views=4000,
         floor_updates=1600,

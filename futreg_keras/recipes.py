@@ -3,52 +3,32 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 import keras
-import numpy as np
 from keras.callbacks import History
 
 from futreg_keras.data.labels import cost
 from futreg_keras.layers.losses import choice_loss, minimise, pixel_error
-from futreg_keras.models.blocks import frame_input, target_input
-from futreg_keras.models.geometric import geometric_regressor, geometric_trainer
-from futreg_keras.models.regressors import autoencoder, future_regressor, state_trainer
+from futreg_keras.models.blocks import action_input, frame_input, parts, target_input
+from futreg_keras.models.regressors import (
+    autoencoder,
+    scene_regressor,
+    state_regressor,
+    state_trainer,
+)
 from futreg_keras.models.scorers import (
-    joint_trainer,
     policy_network,
     state_value,
     value_cnn,
     value_of_futures,
 )
 from futreg_keras.policy import Policy
-from futreg_keras.study.training import Schedule, on_all_devices
+from futreg_keras.study.training import Schedule, frozen, on_all_devices
 
 if TYPE_CHECKING:
     from futreg_keras.study.study import Study
-
-
-def train_geometric_regressor(
-    study: Study, build: Callable[[], keras.Model] | None = None
-) -> tuple[keras.Model, History]:
-    """With what is known of the robot's camera, unless `build` makes the regressor."""
-    robot, view = study.robot, None
-    if robot.field_of_view:  # The central square of a wide frame sees less.
-        spread = np.tan(np.radians(robot.field_of_view) / 2) / max(robot.aspect, 1)
-        view = float(2 * np.degrees(np.arctan(spread)))
-    camera = (view, robot.camera_pitch, robot.camera_height, robot.camera_ahead or 0.0)
-    keras.utils.set_random_seed(study.seed)
-    regressor = build() if build else geometric_regressor(*camera, study.frame_size)
-    trainer = geometric_trainer(regressor)
-    train, validation = study.transitions(trainer, batch_size=16, augment=True)
-    schedule = Schedule(study.profile.geometric_updates, rate=2e-3)
-    losses = {"future": pixel_error, "past_error": minimise, "prior": minimise}
-    weights = {"future": 1, "past_error": 1, "prior": 0.01}
-    with on_all_devices(trainer) as model:
-        model.compile(schedule.adam(), losses, weights, **schedule.for_compile)
-        history = model.fit(train, validation_data=validation, **schedule.for_fit)
-    return regressor, history
-
 
 # The rest is copied from the notebooks by scripts/export_cells.py. Edit it there.
 
@@ -56,45 +36,48 @@ def train_geometric_regressor(
 def train_autoencoder(study: Study) -> tuple[keras.Model, History]:
     keras.utils.set_random_seed(study.seed)
     coder = autoencoder(study.spec)
-    train, validation = study.noisy_frames(coder, batch_size=32)
-    schedule = Schedule(study.profile.autoencoder_updates, rate=3e-3)
+    train, validation = study.noisy_frames(coder, batch_size=16)
+    schedule = Schedule(study.profile.autoencoder_updates, rate=4e-3)
     with on_all_devices(coder) as model:
         model.compile(schedule.adam(), {"reconstruction": pixel_error}, **schedule.for_compile)
         history = model.fit(train, validation_data=validation, **schedule.for_fit)
     return coder, history
 
 
-def train_scene_regressor(
-    study: Study, dynamics: Callable, loss: Callable
+def train_regressor(
+    study: Study, regressor: keras.Model, loss: Callable = pixel_error
 ) -> tuple[keras.Model, History]:
-    coder = study.load("autoencoder")
-    keras.utils.set_random_seed(study.seed)
-    regressor = future_regressor(coder, dynamics, study.spec)
-    trainer = keras.Model(regressor.input, {"future": regressor.output})
-    train, validation = study.transitions(trainer, batch_size=32)
-    schedule = Schedule(study.profile.regressor_updates, rate=2e-3)
+    inputs = {"frame": frame_input(study.frame_size), "action": action_input()}
+    trainer = keras.Model(inputs, {"future": regressor(inputs)})
+    train, validation = study.transitions(trainer, batch_size=8)
+    schedule = Schedule(study.profile.regressor_updates, rate=4e-3)
     with on_all_devices(trainer) as model:
         model.compile(schedule.adam(), {"future": loss}, **schedule.for_compile)
         history = model.fit(train, validation_data=validation, **schedule.for_fit)
     return regressor, history
 
 
+def train_scene_regressor(
+    study: Study, dynamics: Callable, loss: Callable = pixel_error
+) -> tuple[keras.Model, History]:
+    keras.utils.set_random_seed(study.seed)
+    return train_regressor(study, scene_regressor(dynamics, study.spec), loss)
+
+
 def train_state_regressor(study: Study, dynamics: Callable) -> tuple[keras.Model, History]:
     coder = study.load("autoencoder")
     keras.utils.set_random_seed(study.seed)
-    regressor = future_regressor(coder, dynamics, study.spec)
+    regressor = state_regressor(coder, dynamics, study.spec)
     trainer = state_trainer(regressor, study.spec)
-    train, validation = study.transitions(trainer, batch_size=32)
-    schedule = Schedule(study.profile.regressor_updates, rate=2e-3)
-    coder.trainable = False
-    with on_all_devices(trainer) as model:
+    train, validation = study.transitions(trainer, batch_size=8)
+    schedule = Schedule(study.profile.regressor_updates, rate=4e-3)
+    with frozen(coder), on_all_devices(trainer) as model:
         model.compile(schedule.adam(), {"state_error": minimise}, **schedule.for_compile)
         history = model.fit(train, validation_data=validation, **schedule.for_fit)
-    coder.trainable = True
     return regressor, history
 
 
-def train_baseline(study: Study, build: Callable, rate: float = 1e-3) -> tuple[Policy, History]:
+def train_baseline(study: Study, build: Callable, rate: float = 4e-3) -> tuple[Policy, History]:
     keras.utils.set_random_seed(study.seed)
     scorer = build(study.spec)
     train, validation = study.decisions(scorer, batch_size=32, cost=cost)
@@ -107,50 +90,43 @@ def train_baseline(study: Study, build: Callable, rate: float = 1e-3) -> tuple[P
     return Policy(policy_network(scorer, study.spec), study.targets, robot=study.robot), history
 
 
-def train_value(study: Study) -> tuple[keras.Model, History]:
+def train_value(study: Study, enc: keras.Model | None = None) -> tuple[keras.Model, History]:
+    """V of real frames or, given a frozen encoder, of their states."""
     keras.utils.set_random_seed(study.seed)
-    value = value_cnn(study.spec)
-    inputs = {"frame": frame_input(study.frame_size), "target": target_input()}
-    trainer = keras.Model(inputs, {"value_now": value([inputs["frame"], inputs["target"]])})
-    train, validation = study.decisions(trainer, batch_size=32, cost=cost)
-    schedule = Schedule(study.profile.decision_updates, rate=2e-3)
+    value = state_value(enc.output_shape[1:], study.spec) if enc else value_cnn(study.spec)
+    frame, target = frame_input(study.frame_size), target_input()
+    seen = enc(frame) if enc else frame
+    trainer = keras.Model({"frame": frame, "target": target}, {"value": value([seen, target])})
+    train, validation = study.goals(trainer, batch_size=32, cost=partial(cost, per_radian=1.0))
+    schedule = Schedule(study.profile.decision_updates, rate=4e-3)
     with on_all_devices(trainer) as model:
-        model.compile(schedule.adam(), {"value_now": "mae"}, **schedule.for_compile)
+        model.compile(schedule.adam(), {"value": "mae"}, **schedule.for_compile)
         history = model.fit(train, validation_data=validation, **schedule.for_fit)
     return value, history
 
 
-COMPARED = 4  # candidates for each example
-
-
-def train_together(
-    study: Study, regressor: keras.Model, value: keras.Model, own_losses: dict, rate: float
-) -> tuple[Policy, History]:
-    trainer = joint_trainer(regressor, value, study.spec, COMPARED)
-    train, validation = study.decisions(trainer, batch_size=16, cost=cost, compared=COMPARED)
-    schedule = Schedule(study.profile.joint_updates, rate)
-    losses = own_losses | {"values": choice_loss, "value_now": "mae"}
-    weights = {name: 10 if name in ("future", "reconstruction") else 1 for name in losses}
-    with on_all_devices(trainer) as model:
-        model.compile(schedule.adam(), losses, weights, **schedule.for_compile)
+def train_on_futures(
+    study: Study, regressor: keras.Model, value: keras.Model, compared: int = 4
+) -> tuple[keras.Model, History]:
+    """Teaches `value` to rank what `regressor` imagines. The regressor does not change."""
+    keras.utils.set_random_seed(study.seed)
+    scorer = value_of_futures(regressor, value, study.spec, compared)
+    train, validation = study.decisions(scorer, batch_size=12, cost=cost, compared=compared)
+    schedule = Schedule(study.profile.imagined_updates, rate=4e-3)
+    with frozen(regressor), on_all_devices(scorer) as model:
+        model.compile(schedule.adam(), {"values": choice_loss}, **schedule.for_compile)
         history = model.fit(train, validation_data=validation, **schedule.for_fit)
-    network = policy_network(value_of_futures(regressor, value, study.spec), study.spec)
+    return policy_network(value_of_futures(regressor, value, study.spec), study.spec), history
+
+
+def train_scene_policy(study: Study, regressor: keras.Model) -> tuple[Policy, History]:
+    network, history = train_on_futures(study, regressor, study.load("value"))
     return Policy(network, study.targets, regressor, study.robot), history
 
 
-def train_scene_policy(
-    study: Study, regressor_name: str, loss: Callable, rate: float = 1e-3
-) -> tuple[Policy, History]:
-    regressor, value = study.load(regressor_name), study.load("value")
-    keras.utils.set_random_seed(study.seed)
-    return train_together(study, regressor, value, {"future": loss}, rate)
-
-
-def train_state_policy(
-    study: Study, regressor_name: str, rate: float = 1e-3
-) -> tuple[Policy, History]:
-    regressor = study.load(regressor_name)
-    keras.utils.set_random_seed(study.seed)
-    value = state_value(regressor.get_layer("encoder").output_shape[1:], study.spec)
-    own_losses = {"reconstruction": pixel_error, "state_error": minimise}
-    return train_together(study, regressor, value, own_losses, rate)
+def train_state_policy(study: Study, regressor: keras.Model) -> tuple[Policy, History]:
+    enc, predicted = parts(regressor, "encoder", "next_state")
+    with frozen(enc):
+        value, _ = train_value(study, enc)
+    network, history = train_on_futures(study, keras.Model(regressor.input, predicted.output), value)
+    return Policy(network, study.targets, regressor, study.robot), history

@@ -6,16 +6,15 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from futreg_keras.data.augment import MIRRORED_POSE, recolour
-from futreg_keras.data.labels import LOOK_AHEAD, Examples
+from futreg_keras.data.augment import MIRRORED_POSE
+from futreg_keras.data.labels import Examples
 from futreg_keras.data.pairs import Pairs, to_float
-from futreg_keras.poses import compose, relative
 
 Batch = tuple[dict[str, np.ndarray], dict[str, np.ndarray]]
 Cost = Callable[[np.ndarray, np.ndarray], np.ndarray]
 
 NOISE = 0.05  # that the autoencoder learns to remove
-UNSEEN_BEARING = np.radians(75)  # where a target that is not in view is taken to be
+LIGHT = 0.1  # the spread of the logarithm of a demonstration frame's random brightness
 
 
 def pipeline(
@@ -58,16 +57,37 @@ def noisy_frames(pairs: Pairs, size: int, rng: np.random.Generator) -> Batch:
     return {"frame": add_noise(clean, rng)}, {"reconstruction": clean}
 
 
-def transitions(pairs: Pairs, size: int, rng: np.random.Generator, augment: bool = False) -> Batch:
-    """For a future regressor. `augment` plays a quarter backwards, and repaints half."""
-    frame, action, future = pairs.take(rng.integers(len(pairs), size=size))
-    if augment:
-        back, half = slice(0, None, 4), slice(size // 2)
-        frame[back], future[back] = future[back].copy(), frame[back].copy()
-        action[back] = relative(action[back], (0, 0, 0))
-        both = recolour(np.concatenate([frame[half], future[half]], 1), rng)
-        frame[half], future[half] = np.split(both, 2, axis=1)
+def _mirrored(frames: np.ndarray) -> np.ndarray:
+    """As floats, with every second frame flipped."""
+    frames[::2] = frames[::2, :, ::-1]
+    return to_float(frames)
+
+
+def _mirrored_poses(poses: np.ndarray) -> np.ndarray:
+    poses = poses.astype(np.float32)
+    poses[::2] *= MIRRORED_POSE
+    return poses
+
+
+def transitions(pairs: Pairs, size: int, rng: np.random.Generator) -> Batch:
+    """For a future regressor; half of a batch is mirrored."""
+    rows = rng.integers(len(pairs), size=size)
+    frame, future = (_mirrored(pairs.frames[end[rows]]) for end in (pairs.first, pairs.second))
+    action = _mirrored_poses(pairs.actions[rows])
     return {"frame": frame, "action": action, "next_frame": future}, {"future": future}
+
+
+def _seen(examples: Examples, rows: np.ndarray, rng: np.random.Generator) -> dict[str, np.ndarray]:
+    light = np.exp(LIGHT * rng.standard_normal((len(rows), 1, 1, 1), np.float32))
+    return {"frame": light * _mirrored(examples.frames[rows]), "target": examples.targets[rows]}
+
+
+def goals(examples: Examples, size: int, rng: np.random.Generator, cost: Cost) -> Batch:
+    """For the value of a real frame, which is minus the `cost` that is left to the goal."""
+    odds = examples.odds * np.isfinite(examples.goals[:, 0])
+    rows = rng.choice(len(examples), size, p=odds / odds.sum())
+    left = cost(_mirrored_poses(examples.goals[rows]), np.zeros((1, 3)))
+    return _seen(examples, rows, rng), {"value": np.float32(-left)}
 
 
 def decisions(
@@ -77,43 +97,20 @@ def decisions(
     cost: Cost,
     candidates: np.ndarray,
     compared: int | None = None,
-    noisy: bool = False,
-    wrong_names: float = 0.0,
 ) -> Batch:
-    """For the models that choose; half of a batch is mirrored. The label of "values" is `cost`.
+    """For the models that choose. The label of "values" is each candidate's `cost`.
 
     A frame is shown with all the candidates or, where imagining them all would be slow, with
-    `compared` of them (the cheapest, and others at random) and with the expert's own action,
-    whose future is known. `noisy` adds what an autoencoder learns from.
-
-    A share of `wrong_names` get a name at random. If it is another target's, that one is seldom in
-    view, and the labels say to turn left and look for it. Or any object would do as a target.
+    `compared` of them: the cheapest, and others at random.
     """
-    mirrored = np.arange(size) < size // 2
-    sign = np.where(mirrored[:, None], MIRRORED_POSE, 1)
-
-    def view(rows: np.ndarray) -> np.ndarray:
-        frames = examples.frames[rows]
-        frames[mirrored] = frames[mirrored, :, ::-1]
-        return to_float(frames)
-
     rows = rng.choice(len(examples), size, p=examples.odds)
-    frame, waypoints = view(rows), examples.waypoints[rows] * sign
-    actions = np.tile(candidates, (size, 1, 1))
-    own, drawn = examples.targets[rows], rng.choice(examples.targets, size)
-    inputs = {"frame": frame, "target": np.where(rng.random(size) < wrong_names, drawn, own)}
-    labels = {"action": np.float32(examples.actions[rows] * sign)}
-    wrong, (step, _, turn) = inputs["target"] != own, candidates.max(0)
-    waypoints[wrong] = compose((0, 0, UNSEEN_BEARING), (LOOK_AHEAD * step, 0, 0))
-    labels["action"][wrong] = 0, 0, turn
+    inputs = _seen(examples, rows, rng)
+    costs = np.float32(cost(_mirrored_poses(examples.waypoints[rows]), candidates))
+    shown = np.tile(np.arange(len(candidates)), (size, 1))
     if compared:
-        order = rng.random(actions.shape[:2])
-        order[np.arange(size), cost(waypoints, actions).argmin(axis=1)] = -1
-        actions = candidates[order.argsort()[:, :compared]]
-        inputs["action"] = np.float32(examples.future_actions[rows] * sign)
-        labels["future"] = inputs["next_frame"] = view(examples.futures[rows])
-    if noisy:
-        labels["reconstruction"], inputs["noisy_frame"] = frame, add_noise(frame, rng)
-    inputs["candidates"], labels["values"] = actions, np.float32(cost(waypoints, actions))
-    labels["value_now"] = np.float32(-cost(waypoints, np.zeros((1, 3))))
-    return inputs, labels
+        order = rng.random(costs.shape)
+        order[np.arange(size), costs.argmin(axis=1)] = -1
+        shown = order.argsort()[:, :compared]
+    labels = {"values": np.take_along_axis(costs, shown, 1)}
+    labels["action"] = _mirrored_poses(examples.actions[rows])
+    return inputs | {"candidates": candidates[shown]}, labels

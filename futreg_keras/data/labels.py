@@ -12,7 +12,8 @@ from futreg_keras.data.pairs import frame_ahead, without_stops
 from futreg_keras.data.run import Run
 from futreg_keras.poses import compose, interpolate, relative
 
-LOOK_AHEAD = 1 / 0.3  # in steps: a metre for the usual robot
+# In steps. The straight line to a further waypoint cuts the corner that the expert drove round.
+LOOK_AHEAD = 2
 # A demonstration is mostly driving straight on, so the rare sharp turns are drawn more often.
 ODDS_PER_RADIAN, SHARP_TURN = 4, 0.8
 
@@ -27,8 +28,6 @@ class Examples:
         actions: the expert's next step, or what is left of the run.
         waypoints: where the expert was `LOOK_AHEAD` steps on; near the end, the goal.
         goals: the stopping distance beyond the last pose; NaN if a gap or a reset lies before it.
-        futures: the row of the frame nearest to the end of the step.
-        future_actions: the step to that very frame.
         kept: false for the surplus frames of a stop, so that it weighs as one place.
         whole: whether the frame is kept, and a whole step was left.
     """
@@ -38,8 +37,6 @@ class Examples:
     actions: np.ndarray
     waypoints: np.ndarray
     goals: np.ndarray
-    futures: np.ndarray
-    future_actions: np.ndarray
     kept: np.ndarray
     whole: np.ndarray
 
@@ -61,14 +58,13 @@ def _pose_ahead(poses: np.ndarray, index: np.ndarray, otherwise: np.ndarray) -> 
 
 def make_examples(expert: Mapping[str, Sequence[Run]], robot: Robot) -> Examples:
     """Label every frame of the demonstrations, which are listed by target."""
-    parts, start = [], 0
+    parts = []
     for target, runs in enumerate(expert.values()):
         for run in runs:
             for segment in run.segments():
                 poses = run.poses[segment]
                 goal = compose(poses[-1], (robot.stop_distance, 0, 0))
                 step = frame_ahead(poses, robot.max_step, robot.max_radians)
-                future = np.rint(np.nan_to_num(step, nan=len(poses) - 1)).astype(int)
                 kept = np.isin(np.arange(len(poses)), without_stops(poses))
                 parts.append(
                     (
@@ -76,13 +72,10 @@ def make_examples(expert: Mapping[str, Sequence[Run]], robot: Robot) -> Examples
                         _pose_ahead(poses, step, poses[-1]),
                         _pose_ahead(poses, frame_ahead(poses, LOOK_AHEAD * robot.max_step), goal),
                         relative(poses, goal) * (1 if segment.stop == len(run) else np.nan),
-                        start + future,
-                        relative(poses, poses[future]),
                         kept,
                         kept & np.isfinite(step),
                     )
                 )
-                start += len(poses)
     if not parts:
         raise ValueError("This needs demonstrations: runs under expert/<target>/ in the data set.")
     frames = JoinedFrames([run.frames for runs in expert.values() for run in runs])
@@ -92,7 +85,7 @@ def make_examples(expert: Mapping[str, Sequence[Run]], robot: Robot) -> Examples
 # The rest is copied from the notebooks by scripts/export_cells.py. Edit it there.
 
 
-def cost(waypoints: np.ndarray, actions: np.ndarray, per_radian: float = 0.6) -> np.ndarray:
+def cost(waypoints: np.ndarray, actions: np.ndarray, per_radian: float = 0.4) -> np.ndarray:
     """Metres plus weighted radians left to each waypoint [N, 3] after each action [(N,) K, 3]."""
     x, y, _ = np.moveaxis(relative(actions, waypoints[:, None]), -1, 0)
     return np.hypot(x, y) + per_radian * np.abs(np.arctan2(y, x))

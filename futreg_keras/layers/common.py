@@ -1,5 +1,6 @@
 """What several layers share."""
 
+import inspect
 from typing import Any
 
 import keras
@@ -7,7 +8,28 @@ import keras
 Tensor = Any
 Shape = Any
 
-serialisable = keras.saving.register_keras_serializable("futreg_keras")
+_PACKAGE = "futreg_keras"
+
+
+def serialisable(layer: Any) -> Any:
+    """Lets a saved model name one of the library's classes.
+
+    A notebook's copy of such a class stands for the library's, so that what is built of it opens
+    anywhere. Once it is edited it is the reader's own, and cannot be taken for the library's.
+    """
+    if layer.__module__.split(".")[0] == _PACKAGE:
+        return keras.saving.register_keras_serializable(_PACKAGE)(layer)
+    ours = keras.saving.get_registered_object(f"{_PACKAGE}>{layer.__name__}")
+    return ours if ours and _definition(ours) == _definition(layer) else layer
+
+
+def _definition(layer: type) -> tuple[object, ...]:
+    members = {
+        name: inspect.getsource(value) if inspect.isfunction(value) else value
+        for name, value in vars(layer).items()
+        if inspect.isfunction(value) or not name.startswith("__")
+    }
+    return layer.__bases__, members
 
 
 def arguments(layer: keras.Layer, *names: str) -> dict[str, Any]:

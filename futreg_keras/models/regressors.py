@@ -5,7 +5,7 @@ from collections.abc import Callable
 import keras
 from keras import layers, ops
 
-from futreg_keras.layers import ActionMap, RowFilter, SubPixelConv
+from futreg_keras.layers import ActionMap, Coordinates, MoveAndPaint, SubPixelConv
 from futreg_keras.layers.common import Shape, Tensor
 from futreg_keras.models.blocks import Spec, action_input, centre, conv, frame_input, parts
 
@@ -33,48 +33,63 @@ def autoencoder(spec: Spec) -> keras.Model:
     return keras.Model({"frame": frame}, {"reconstruction": restored}, name="autoencoder")
 
 
-def future_regressor(coder: keras.Model, dynamics: Callable, spec: Spec) -> keras.Model:
-    """Equation 1, from an autoencoder and a function that makes the dynamics."""
-    enc, dec = parts(coder, "encoder", "decoder")
+def mover(source_shape: Shape, joined_shape: Shape, name: str) -> keras.Model:
+    """A source and a map to the source moved, with paint where nothing was seen."""
+    source, joined = keras.Input(source_shape), keras.Input(joined_shape)
+    fine = conv(24, 1)(Coordinates()(joined))
+    # Two halvings let a cell see as far as a turn carries a pixel.
+    middle = conv(32, 3, 2)(fine)
+    coarse = conv(32)(conv(32, 3, 2)(middle))
+    middle = middle + layers.UpSampling2D(2, interpolation="bilinear")(coarse)
+    fine = conv(24)(fine + SubPixelConv(24, kernel_size=1)(middle))
+    maps = layers.Conv2D(3 + source_shape[-1], 1, kernel_initializer="zeros")(fine)
+    flow, mask, paint = ops.split(maps, [2, 3], axis=-1)
+    # It begins as a copy of the source: no flow, and a mask that is nearly open.
+    moved = MoveAndPaint()(source, flow / 8, ops.sigmoid(mask + 3), paint / 4 + 0.5)
+    return keras.Model([source, joined], moved, name=name)
+
+
+def scene_regressor(dynamics: Callable, spec: Spec) -> keras.Model:
+    """Equation 1. `dynamics` makes the part that joins the action to the frame's state."""
     frame, action = frame_input(spec.frame_size), action_input()
-    step = dynamics(enc.output_shape[1:], spec)
-    step.name = "dynamics"
-    future = dec(step([enc(frame), action]))
+    state = encoder(spec)(frame)
+    joined = dynamics(state.shape[1:], spec)([state, action])
+    # Sampling between pixels blurs them, so they are sharpened beforehand.
+    sharp = frame + 0.35 * (frame - ops.average_pool(frame, 3, 1, "same"))
+    future = mover(frame.shape[1:], joined.shape[1:], "decoder")([sharp, joined])
     return keras.Model({"frame": frame, "action": action}, future, name="regressor")
 
 
 def linear_dynamics(state_shape: Shape, spec: Spec) -> keras.Model:
-    """Figure 1a: the frame's vector beside the action's vector."""
-    state, action = keras.Input(state_shape), action_input()
-    half, channels = state_shape[0] // 2, state_shape[-1]
-    vector = layers.Dense(256, "elu")(layers.Flatten()(conv(32, 3, 2)(state)))
-    joined = layers.Concatenate()([vector, ActionMap(64, scale=spec.action_scale)(action)])
-    hidden = layers.Dense(512, "elu")(joined)
-    grid = layers.Reshape((half, half, 32))(layers.Dense(half * half * 32, "elu")(hidden))
-    return keras.Model([state, action], SubPixelConv(channels)(grid))
+    """Figure 1a: the frame's vector beside the action's vector, unfolded to a map."""
+    state, action, side = keras.Input(state_shape), action_input(), state_shape[0]
+    vector = layers.Dense(128, "elu")(layers.Flatten()(conv(16, 3, 2)(state)))
+    joined = layers.Concatenate()([vector, ActionMap(32, scale=spec.action_scale)(action)])
+    unfolded = layers.Dense(side * side * 8)(layers.Dense(128, "elu")(joined))
+    return keras.Model([state, action], layers.Reshape((side, side, 8))(unfolded), name="dynamics")
 
 
 def conv_dynamics(state_shape: Shape, spec: Spec) -> keras.Model:
     """Figures 1b and 1c: the frame's feature map beside the action's map."""
     state, action = keras.Input(state_shape), action_input()
-    _, side, channels = state_shape
-    action_map = ActionMap(side, side=side, scale=spec.action_scale)(action)
-    joined = layers.Concatenate()([state, action_map])
-    moved = RowFilter()(state, layers.Conv2D(side, 1)(joined) + 4 * action_map)
-    change = layers.Conv2D(channels, 1)(conv(48)(layers.Concatenate()([moved, action_map])))
-    return keras.Model([state, action], moved + change)
+    action_map = ActionMap(8, side=state_shape[0], scale=spec.action_scale)(action)
+    return keras.Model([state, action], layers.Concatenate()([state, action_map]), name="dynamics")
 
 
-def state_error(predicted: Tensor, actual: Tensor) -> Tensor:
-    """Equation 2's L1 error, in units of the state's own size."""
-    size = ops.mean(ops.abs(actual), axis=(1, 2, 3)) + 1e-3
-    return ops.mean(ops.abs(predicted - actual), axis=(1, 2, 3)) / size
+def state_regressor(coder: keras.Model, dynamics: Callable, spec: Spec) -> keras.Model:
+    """Equation 2. The autoencoder's decoder is there only so that we can look at the state."""
+    enc, dec = parts(coder, "encoder", "decoder")
+    frame, action = frame_input(spec.frame_size), action_input()
+    state = enc(frame)
+    joined = dynamics(state.shape[1:], spec)([state, action])
+    predicted = mover(state.shape[1:], joined.shape[1:], "R")([state, joined])
+    predicted = layers.Identity(name="next_state")(predicted)
+    return keras.Model({"frame": frame, "action": action}, dec(predicted), name="regressor")
 
 
 def state_trainer(regressor: keras.Model, spec: Spec) -> keras.Model:
-    """Equation 2: a regressor's error in the next state."""
-    enc, dynamics = parts(regressor, "encoder", "dynamics")
-    inputs = {name: frame_input(spec.frame_size, name) for name in ("frame", "next_frame")}
-    inputs["action"] = action_input()
-    predicted = dynamics([enc(inputs["frame"]), inputs["action"]])
-    return keras.Model(inputs, {"state_error": state_error(predicted, enc(inputs["next_frame"]))})
+    """A state regressor's L1 error in the next state."""
+    enc, predicted = parts(regressor, "encoder", "next_state")
+    later = frame_input(spec.frame_size, "next_frame")
+    error = ops.abs(predicted.output - enc(later))
+    return keras.Model(regressor.input | {"next_frame": later}, {"state_error": error})

@@ -8,23 +8,21 @@ from keras import layers, ops
 
 from futreg_keras.layers import ActionMap, BestAction, Candidates, TargetAttention
 from futreg_keras.layers.common import Shape, Tensor
-from futreg_keras.models.blocks import (
-    Spec,
-    action_input,
-    centre,
-    conv,
-    frame_input,
-    parts,
-    target_input,
-)
-from futreg_keras.models.regressors import state_error
+from futreg_keras.models.blocks import Spec, centre, conv, frame_input, target_input
+from futreg_keras.models.sharing import for_each_action
 
 # The rest is copied from the notebooks by scripts/export_cells.py. Edit it there.
 
 
+def normalised_conv(features: Tensor, stride: int = 1) -> Tensor:
+    """Without the normalisation, a few large updates can switch off every ReLU for good."""
+    features = layers.Conv2D(32, 3, stride, "same", use_bias=False)(features)
+    return layers.ReLU()(layers.BatchNormalization(momentum=0.9)(features))
+
+
 def summarise(features: Tensor, target: Tensor, spec: Spec) -> Tensor:
     """A feature map and a target to 64 numbers."""
-    found = layers.Dense(64, "elu")(TargetAttention(spec.targets)(features, target))
+    found = layers.Dense(64, "elu")(TargetAttention(spec.targets, heads=8)(features, target))
     around = conv(8, 4, features.shape[1] // 4)(features)
     around = layers.Dense(16, "elu")(layers.Flatten()(around))
     return layers.Dense(64, "elu")(layers.Concatenate()([found, around]))
@@ -33,7 +31,7 @@ def summarise(features: Tensor, target: Tensor, spec: Spec) -> Tensor:
 def vision_cnn(spec: Spec) -> keras.Model:
     """The trunk of cloning, of Q and of the value CNN."""
     frame, target = frame_input(spec.frame_size), target_input()
-    features = conv(32)(conv(32, 3, 2)(conv(16, 4, 2)(centre(frame))))
+    features = normalised_conv(normalised_conv(conv(16, 4, 2)(centre(frame)), stride=2))
     return keras.Model([frame, target], summarise(features, target, spec), name="vision")
 
 
@@ -95,48 +93,19 @@ def value_cnn(spec: Spec) -> keras.Model:
 def state_value(state_shape: Shape, spec: Spec) -> keras.Model:
     """V(state, target)."""
     state, target = keras.Input(state_shape), target_input()
-    value = layers.Dense(1)(summarise(conv(32)(conv(32)(state)), target, spec))
+    value = layers.Dense(1)(summarise(normalised_conv(normalised_conv(state)), target, spec))
     return keras.Model([state, target], value, name="value")
 
 
-def imagined_values(
-    regressor: keras.Model, value: keras.Model, state: Tensor, inputs: dict[str, Tensor]
-) -> Tensor:
-    """V(future) for each candidate: of the imagined frame, or of the state if `value` takes one."""
-    dynamics, dec = parts(regressor, "dynamics", "decoder")
-    count = inputs["candidates"].shape[1]
-    actions = ops.reshape(inputs["candidates"], (-1, 3))
-    futures = dynamics([ops.repeat(state, count, axis=0), actions])
-    if value.input_shape[0] == dec.output_shape:
-        futures = dec(futures)
-    values = value([futures, ops.repeat(inputs["target"], count, axis=0)])
-    return 5 * ops.reshape(values, (-1, count))  # V is in metres, and a few centimetres decide.
-
-
-def value_of_futures(regressor: keras.Model, value: keras.Model, spec: Spec) -> keras.Model:
-    """The paper's scorer."""
-    inputs = scorer_inputs(spec)
-    state = regressor.get_layer("encoder")(inputs["frame"])
-    values = imagined_values(regressor, value, state, inputs)
-    return keras.Model(inputs, {"values": values}, name="value_of_futures")
-
-
-def joint_trainer(
-    regressor: keras.Model, value: keras.Model, spec: Spec, count: int
+def value_of_futures(
+    regressor: keras.Model, value: keras.Model, spec: Spec, count: int | None = None
 ) -> keras.Model:
-    """The values of `count` candidates, and an output for each of the other losses."""
-    enc, dynamics, dec = parts(regressor, "encoder", "dynamics", "decoder")
-    inputs = scorer_inputs(spec, count) | {"action": action_input()}
-    state = enc(inputs["frame"])
-    outputs = {"values": imagined_values(regressor, value, state, inputs)}
-    predicted = dynamics([state, inputs["action"]])
-    if value.input_shape[0] == dec.output_shape:
-        outputs["value_now"] = value([inputs["frame"], inputs["target"]])
-        outputs["future"] = dec(predicted)
-    else:
-        inputs |= {key: frame_input(spec.frame_size, key) for key in ("next_frame", "noisy_frame")}
-        actual = ops.stop_gradient(enc(inputs["next_frame"]))
-        outputs["value_now"] = value([state, inputs["target"]])
-        outputs["state_error"] = state_error(predicted, actual)
-        outputs["reconstruction"] = dec(enc(inputs["noisy_frame"]))
-    return keras.Model(inputs, outputs)
+    """The paper's scorer: V(regressor(frame, candidate)), for all candidates or `count` of them."""
+    count = count or len(spec.candidates)
+    inputs = scorer_inputs(spec, count)
+    imagine = for_each_action(regressor, count, spec.frame_size)
+    actions = ops.reshape(inputs["candidates"], (-1, 3))
+    futures = imagine({"frame": inputs["frame"], "action": actions})
+    values = value([futures, ops.repeat(inputs["target"], count, axis=0)])
+    values = 5 * ops.reshape(values, (-1, count))  # V is in metres, and a few centimetres decide.
+    return keras.Model(inputs, {"values": values}, name="value_of_futures")

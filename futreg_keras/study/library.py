@@ -5,19 +5,18 @@ from typing import Any, NamedTuple
 
 from futreg_keras import body, poses, recipes
 from futreg_keras.data import augment, batches, labels, mapped, pairs, run
-from futreg_keras.layers import action, attention, camera, common, losses, routing, subpixel
+from futreg_keras.layers import action, attention, common, losses, moving, subpixel
 from futreg_keras.layers.navigation import floor, frames, goal, routes, rule, sight, steering
-from futreg_keras.models import blocks, geometric, navigator, regressors, scorers
+from futreg_keras.models import blocks, navigator, regressors, scorers, sharing
 from futreg_keras.study import saved, training
 from futreg_keras.study.navigator import training as navigation
 
 PAPER_MODELS = ("cloning", "q", "scene_linear", "scene_conv", "state_conv")
-LEARNED = (*PAPER_MODELS, "cloning_labels")
 
 CODE = (
     *(body, poses, augment, batches, labels, mapped, pairs, run),
-    *(action, attention, camera, common, losses, routing, subpixel),
-    *(blocks, geometric, regressors, scorers, recipes, saved, training),
+    *(action, attention, common, losses, moving, subpixel),
+    *(blocks, regressors, scorers, sharing, recipes, saved, training),
     *(floor, frames, goal, routes, rule, sight, steering, navigator, navigation),
 )
 
@@ -30,21 +29,19 @@ class Recipe(NamedTuple):
     demonstrations: bool = True  # whether it learns from them
 
 
-def _regressor(train: Callable[[Any], tuple[Any, Any]]) -> Recipe:
-    return Recipe(train, ("autoencoder",), demonstrations=False)
-
-
-def _baseline(name: str, scorer: str) -> Recipe:
+def _scene_regressor(dynamics: str) -> Recipe:
     return Recipe(
-        lambda s: recipes.train_baseline(s, getattr(scorers, scorer), s.profile.rates[name])
+        lambda s: recipes.train_scene_regressor(s, getattr(regressors, dynamics)),
+        demonstrations=False,
     )
 
 
-def _scene(name: str, start: str) -> Recipe:
-    return Recipe(
-        lambda s: recipes.train_scene_policy(s, start, losses.pixel_error, s.profile.rates[name]),
-        (start, "value"),
-    )
+def _baseline(scorer: str) -> Recipe:
+    return Recipe(lambda s: recipes.train_baseline(s, getattr(scorers, scorer)))
+
+
+def _scene(regressor: str) -> Recipe:
+    return Recipe(lambda s: recipes.train_scene_policy(s, s.load(regressor)), (regressor, "value"))
 
 
 def _navigator(kind: str) -> Recipe:
@@ -57,27 +54,21 @@ def _navigator(kind: str) -> Recipe:
 
 RECIPES = {
     "autoencoder": Recipe(lambda s: recipes.train_autoencoder(s), demonstrations=False),
-    "linear_regressor": _regressor(
-        lambda s: recipes.train_scene_regressor(s, regressors.linear_dynamics, losses.pixel_error)
+    "linear_regressor": _scene_regressor("linear_dynamics"),
+    "conv_regressor": _scene_regressor("conv_dynamics"),
+    "state_regressor": Recipe(
+        lambda s: recipes.train_state_regressor(s, regressors.conv_dynamics),
+        ("autoencoder",),
+        demonstrations=False,
     ),
-    "conv_regressor": _regressor(
-        lambda s: recipes.train_scene_regressor(s, regressors.conv_dynamics, losses.pixel_error)
-    ),
-    "state_regressor": _regressor(
-        lambda s: recipes.train_state_regressor(s, regressors.conv_dynamics)
-    ),
-    "geometric_regressor": Recipe(
-        lambda s: recipes.train_geometric_regressor(s), demonstrations=False
-    ),
-    "cloning": _baseline("cloning", "cloning"),
-    "cloning_labels": _baseline("cloning_labels", "cloning_labels"),
-    "q": _baseline("q", "q_function"),
+    "cloning": _baseline("cloning"),
+    "cloning_labels": _baseline("cloning_labels"),
+    "q": _baseline("q_function"),
     "value": Recipe(lambda s: recipes.train_value(s)),
-    "scene_linear": _scene("scene_linear", "linear_regressor"),
-    "scene_conv": _scene("scene_conv", "conv_regressor"),
+    "scene_linear": _scene("linear_regressor"),
+    "scene_conv": _scene("conv_regressor"),
     "state_conv": Recipe(
-        lambda s: recipes.train_state_policy(s, "state_regressor", s.profile.rates["state_conv"]),
-        ("state_regressor",),
+        lambda s: recipes.train_state_policy(s, s.load("state_regressor")), ("state_regressor",)
     ),
     **{kind: _navigator(kind) for kind in navigation.KINDS},
 }

@@ -1,5 +1,6 @@
 """One profile, data set and seed: its runs, its batches and its models, by name."""
 
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import asdict, replace
@@ -19,29 +20,34 @@ from futreg_keras.data import batches, labels
 from futreg_keras.data.cache import cached, checksum, digest
 from futreg_keras.data.dataset import Dataset, cached_dataset
 from futreg_keras.data.pairs import Pairs, make_pairs
-from futreg_keras.layers.losses import pixel_error
 from futreg_keras.models.blocks import Spec
-from futreg_keras.profiles import PROFILES, Profile
+from futreg_keras.models.sharing import check_regressor
+from futreg_keras.policy import Policy
+from futreg_keras.profiles import PROFILES, QUICK, Profile
 from futreg_keras.runtime import workspace
 from futreg_keras.study import library, saved
-from futreg_keras.study.library import LEARNED, RECIPES
+from futreg_keras.study.library import PAPER_MODELS, RECIPES
 from futreg_keras.study.saved import StaleModel
 
 Pipelines = tuple[tf.data.Dataset, tf.data.Dataset | None]
 
 _AMOUNTS = ("exploration_runs", "exploration_steps", "demonstrations")
 _DATA = ("exploration", "demonstrations")
-_RESERVED = (*_DATA, "copy", "constant", "straight", "random", "expert")
-_STEP_SIZES = (1 / 3, 2 / 3, 1)
+_RESERVED = (*_DATA, "copy", "constant", "straight", "random", "expert", "steady_expert")
+_STEP_SIZES = (1 / 2, 1, 1)  # as the candidates, most of which go or turn as far as they may
 _FRAME_STRIDE = 16  # The deepest model halves a frame four times.
 _ONE_IN = 9  # of the training runs, for validation
+_VARIABLES = {"robot": "FUTREG_PRESET"} | {
+    key: f"FUTREG_{key.upper()}"
+    for key in ("profile", "data", "world", "frame_size", "image_topic", "pose_topic")
+}
 
 
 class Study:
     """The data and the models of one run of the notebooks. docs/method.md has the details.
 
     Args:
-        profile: "quick", "paper" or a `Profile` of your own.
+        profile: "paper", "quick" for a smoke test, or a `Profile` of your own.
         data: the folder of your own data set, in place of the simulated one.
         seed: for training. The simulated data and the trials are the same for every seed.
         image_topic, pose_topic: which topics to read from bags that have several.
@@ -50,12 +56,12 @@ class Study:
         frame_size: the side of the square that the paper's models see, such as 64, 96 or 128.
         use_saved: whether `load` looks at saved models, or only at the library's own.
 
-    Example: `Study("quick").policy("scene_conv").act(frame, "ball")`
+    Example: `Study().policy("scene_conv").act(frame, "ball")`
     """
 
     def __init__(
         self,
-        profile: str | Profile = "quick",
+        profile: str | Profile = "paper",
         data: str | Path | None = None,
         seed: int = 0,
         image_topic: str | None = None,
@@ -88,6 +94,16 @@ class Study:
             raise ValueError(f"{data}: held_out/ needs a run in held_out/exploration/ too.")
         self.train, self.validation = _set_validation_aside(training)
         self.demonstrated = any(self.held_out.expert.values())
+
+    @classmethod
+    def from_environment(cls, **settings: Any) -> "Study":
+        """The study that the FUTREG_ variables describe, but for any `settings` that are given."""
+        given: dict[str, Any] = {
+            key: text for key, name in _VARIABLES.items() if (text := os.environ.get(name))
+        }
+        if "frame_size" in given and given["frame_size"].isdecimal():
+            given["frame_size"] = int(given["frame_size"])
+        return cls(**given | settings)
 
     def _read(self, size: Any) -> Dataset:
         if self._data is None:
@@ -125,7 +141,9 @@ class Study:
     def description(self) -> str:
         """A sentence for the captions of its figures and tables."""
         source = "Simulated" if self.simulated else "From recorded runs"
-        return f"{source}, with the {self.profile.name} profile and one training seed."
+        smoke = " This is a smoke test, and its results say nothing of the models."
+        about = f"{source}, with the {self.profile.name} profile and one training seed."
+        return about + smoke * (self.profile.name == QUICK.name)
 
     @property
     def results(self) -> Path:
@@ -155,17 +173,19 @@ class Study:
         """Training and validation batches of exploration frames, with and without noise."""
         return self._pipelines(model, batches.noisy_frames, self._all_pairs, batch_size)
 
-    def transitions(self, model: keras.Model, batch_size: int, augment: bool = False) -> Pipelines:
-        """The same, of exploration frames a third, two thirds and a whole step apart."""
-        draw = partial(batches.transitions, augment=augment)
-        return self._pipelines(model, draw, self._all_pairs, batch_size)
+    def transitions(self, model: keras.Model, batch_size: int) -> Pipelines:
+        """The same, of exploration frames half a step and a whole step apart."""
+        return self._pipelines(model, batches.transitions, self._all_pairs, batch_size)
+
+    def goals(self, model: keras.Model, batch_size: int, cost: batches.Cost) -> Pipelines:
+        """The same, of the demonstrations' frames, with minus the `cost` left to the goal."""
+        return self._pipelines(model, partial(batches.goals, cost=cost), self.examples, batch_size)
 
     def decisions(
         self, model: keras.Model, batch_size: int, cost: batches.Cost, compared: int | None = None
     ) -> Pipelines:
         """The same, of the demonstrations' frames, with the `cost` of each candidate."""
         options: Any = {"cost": cost, "candidates": self.robot.candidates, "compared": compared}
-        options |= {"noisy": "noisy_frame" in model.input, "wrong_names": self.profile.wrong_names}
         draw = partial(batches.decisions, **options)
         return self._pipelines(model, draw, self.examples, batch_size)
 
@@ -215,9 +235,9 @@ class Study:
     def policy_names(self) -> list[str]:
         """The paper's policies and all saved ones, but for the stale, which it reports."""
         names = []
-        for name in dict.fromkeys([*LEARNED, *self.saved]):
+        for name in dict.fromkeys([*PAPER_MODELS, *self.saved]):
             try:
-                if name in LEARNED or saved.describe(self._path(name))["acts"]:
+                if name in PAPER_MODELS or saved.describe(self._path(name))["acts"]:
                     self._file(name)
                     names.append(name)
             except StaleModel as error:
@@ -225,20 +245,25 @@ class Study:
         return names
 
     def regressor(self, kind: str, build: Callable[[], keras.Model] | None = None) -> keras.Model:
-        """The "linear", "conv", "state" or "geometric" future regressor.
+        """The "linear", "conv" or "state" future regressor.
 
-        `build` makes your own dynamics or, for "geometric", the whole regressor. That is trained
-        at every call, and not saved.
+        `build` makes your own dynamics. That is trained at every call, and not saved.
         """
-        if kind not in ("linear", "conv", "state", "geometric"):
-            raise ValueError(f"`kind` is linear, conv, state or geometric. Received: {kind!r}")
+        if kind not in ("linear", "conv", "state"):
+            raise ValueError(f"`kind` is linear, conv or state. Received: {kind!r}")
         if build is None:
             return self.load(f"{kind}_regressor")
-        if kind == "geometric":
-            return recipes.train_geometric_regressor(self, build)[0]
-        if kind == "state":
-            return recipes.train_state_regressor(self, lambda *_: build())[0]
-        return recipes.train_scene_regressor(self, lambda *_: build(), pixel_error)[0]
+        train = recipes.train_state_regressor if kind == "state" else recipes.train_scene_regressor
+        return train(self, lambda *_: build())[0]
+
+    def policy_from(self, regressor: keras.Model) -> Policy:
+        """Any trained model from {"frame", "action"} to the next frame, as a policy.
+
+        It gets the value, the training and the rule of the paper's scene models, and is itself
+        left as it is.
+        """
+        check_regressor(regressor, self.frame_size)
+        return recipes.train_scene_policy(self, regressor)[0]
 
     def curves(self, *names: str) -> dict[str, pd.DataFrame]:
         """The learning curves of those of these models that have one."""
@@ -305,9 +330,8 @@ class Study:
                 for one, file in files.items()
             ]
             settings = asdict(self.profile) | dict.fromkeys(["name", "trials", *_AMOUNTS])
-            settings["rates"] = self.profile.rates.get(name)
             if not recipe.demonstrations:
-                settings |= dict.fromkeys(["decision_updates", "joint_updates", "wrong_names"])
+                settings |= dict.fromkeys(["decision_updates", "imagined_updates"])
             devices = [device.name for device in tf.config.list_logical_devices()]
             key = (
                 (name, inputs, self._data_versions(recipe.demonstrations), self._code),

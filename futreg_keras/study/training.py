@@ -49,17 +49,40 @@ def on_all_devices(model: keras.Model) -> Iterator[keras.Model]:
     """A twin of `model` to compile and fit, deterministically. `model` gets its weights.
 
     The model itself stays free of optimisers and devices, and so saves and drives as any other.
+    The twin's `fit` shows its progress, beside any callbacks that it is given.
     """
     tf.config.experimental.enable_op_determinism()
     if _strategy().num_replicas_in_sync == 1:
         with bfloat16_convolutions():
-            yield keras.Model(model.input, model.output)
+            yield _with_progress(keras.Model(model.input, model.output))
         return
     with bfloat16_convolutions(), _strategy().scope():
         twin = keras.models.clone_model(model, recursive=True)
         twin.set_weights(model.get_weights())
-        yield twin
+        yield _with_progress(twin)
     model.set_weights(twin.get_weights())
+
+
+def _with_progress(model: keras.Model) -> keras.Model:
+    plain = model.fit
+
+    def fit(*data: Any, callbacks: Any = None, **options: Any) -> keras.callbacks.History:
+        return plain(*data, callbacks=[Progress(), *(callbacks or ())], **options)
+
+    model.fit = fit
+    return model
+
+
+@contextmanager
+def frozen(model: keras.Model) -> Iterator[None]:
+    """Within this, `model` learns nothing. Each of its layers is then as trainable as it was."""
+    layers = [(layer, layer.trainable) for layer in model._flatten_layers()]
+    model.trainable = False
+    try:
+        yield
+    finally:
+        for layer, was in layers:  # Outermost first, since a layer passes its setting down.
+            layer.trainable = was
 
 
 class Progress(keras.callbacks.Callback):
@@ -130,4 +153,4 @@ class Schedule:
     @property
     def for_fit(self) -> dict[str, Any]:
         length = {"epochs": self.epochs, "steps_per_epoch": self.updates // self.epochs}
-        return length | {"shuffle": False, "verbose": 0, "callbacks": [Progress()]}
+        return length | {"shuffle": False, "verbose": 0}

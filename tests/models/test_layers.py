@@ -5,9 +5,9 @@ import pytest
 from futreg_keras import layers
 from futreg_keras.body import IDEAL
 from futreg_keras.data.images import crop_resize
-from futreg_keras.layers.version_1.memory import HEADER, Navigate, Remember
-from futreg_keras.layers.version_1.planner import Plan
-from futreg_keras.layers.version_1.sightings import Sightings
+from futreg_keras.policy.formats.memory import HEADER, Navigate, Remember
+from futreg_keras.policy.formats.planner import Plan
+from futreg_keras.policy.formats.sightings import Sightings
 from futreg_keras.poses import compose, relative
 from futreg_keras.sim.camera import render
 from futreg_keras.sim.scene import OFFICE, Scene
