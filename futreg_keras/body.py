@@ -1,7 +1,8 @@
 """A robot's size, camera and step, as one value."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -24,6 +25,34 @@ _MEASURED = ("radius", "camera_height", "camera_ahead", "camera_pitch", "field_o
 
 
 @dataclass(frozen=True)
+class Lens:
+    """How a real camera differs from a centred pinhole. The readers make one from a calibration.
+
+    Attributes:
+        width, height: of the camera's frames, once upright.
+        field_of_view: of the straightened frames, which have the same aspect.
+        focal, centre: as (x, y), in halves of the recorded frame and from its middle.
+        distortion: OpenCV's coefficients, of its fisheye model if `fisheye`.
+        rotation: a rotation vector from the camera's axes to the pinhole's.
+        quarter_turns: clockwise, from the recorded frames to upright ones.
+    """
+
+    width: int
+    height: int
+    field_of_view: float
+    focal: Any
+    centre: Any
+    distortion: Any
+    fisheye: bool
+    rotation: Any
+    quarter_turns: int
+
+    def __post_init__(self) -> None:
+        for name in "focal", "centre", "distortion", "rotation":  # Hashable, as JSON's are not.
+            object.__setattr__(self, name, tuple(map(float, getattr(self, name))))
+
+
+@dataclass(frozen=True)
 class Robot:
     """A differential drive with one forward camera. Lengths are metres and angles are degrees.
 
@@ -39,6 +68,7 @@ class Robot:
         max_step, max_turn: the limits of one action.
         aspect: the frame's width over its height.
         faults: whether the simulator gives it a real robot's faults and a keyboard driver.
+        lens: what must be taken out of its camera's frames, if anything. It sets `field_of_view`.
     """
 
     radius: float | None = None
@@ -51,8 +81,12 @@ class Robot:
     max_turn: float = 30.0
     aspect: float = 4 / 3
     faults: bool = True
+    lens: Lens | None = None
 
     def __post_init__(self) -> None:
+        if self.lens is not None:
+            lens = self.lens if isinstance(self.lens, Lens) else Lens(**self.lens)
+            vars(self).update(lens=lens, field_of_view=lens.field_of_view)
         for name, (low, high, unit) in _RANGES.items():
             value = getattr(self, name)
             if value is None and name in _MEASURED:
@@ -70,8 +104,9 @@ class Robot:
         return tuple(name for name in _MEASURED if getattr(self, name) is None)
 
     def filled_from(self, other: "Robot") -> "Robot":
-        """This robot, with `other`'s measurements where its own are not known."""
-        return replace(self, **{name: asdict(other)[name] for name in self.unknown})
+        """This robot, with `other`'s measurements and lens where its own are not known."""
+        missing = {name: getattr(other, name) for name in self.unknown}
+        return replace(self, lens=self.lens or other.lens, **missing)
 
     @property
     def max_radians(self) -> float:

@@ -14,9 +14,10 @@ from tqdm import tqdm
 
 from futreg_keras.body import Robot
 from futreg_keras.data import images, readers
-from futreg_keras.data.cache import digest
+from futreg_keras.data.cache import checksum, digest
 from futreg_keras.data.files import staged
 from futreg_keras.data.mapped import mapping, release
+from futreg_keras.data.readers.camera_info import find_calibration
 from futreg_keras.data.readers.consistency import check_aspects, check_distinct, check_ending
 from futreg_keras.data.readers.frames import Size
 from futreg_keras.data.readers.layout import EXPLORATION, Source, find_runs
@@ -160,21 +161,25 @@ def read_dataset(
     pose_topic: str | None = None,
     cache: bool = False,
 ) -> Dataset:
-    """Read `exploration/<run>`, `expert/<target>/<run>` and any `held_out/` and `robot.toml`."""
-    folder, code = Path(folder).expanduser(), digest(readers.modules())
+    """Read `exploration/<run>`, `expert/<target>/<run>` and any `held_out/`.
+
+    A `robot.toml` or a `camera_info.yaml` in the folder overrides what the runs say.
+    """
+    folder = Path(folder).expanduser()
+    sources, held_out = find_runs(folder)
+    stated, camera_info = read_robot_toml(folder), find_calibration(folder)
+    shared = digest(readers.modules(), camera_info and checksum(camera_info))
     options: dict[str, Any] = {"size": size, "image_topic": image_topic, "pose_topic": pose_topic}
 
     def decode(source: Source) -> Run:
-        run = readers.read_run(*source.parts, **options)
+        run = readers.read_run(*source.parts, camera_info=camera_info, **options)
         notes = (f"{name} was left out as a backup or copy of this run" for name in source.copies)
         return replace(run, notes=(*run.notes, *notes))
 
     def recall(source: Source) -> Run:
-        key = (list(map(readers.fingerprint, source.parts)), source.copies, options, code)
+        key = (list(map(readers.fingerprint, source.parts)), source.copies, options, shared)
         return cached_run("run", key, partial(decode, source))
 
-    sources, held_out = find_runs(folder)
-    stated = read_robot_toml(folder)
     jobs = [source for group in sources.values() for source in group]
     with tqdm(jobs, desc="Reading runs", unit="run") as progress:
         runs = {source.parts[0]: (recall if cache else decode)(source) for source in progress}

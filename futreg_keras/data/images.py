@@ -7,19 +7,19 @@ _WHOLE_PIXELS, _TALLEST = 160 * 120, 128
 _CELL = 8  # The pretrained trunk's stride, which must divide both sides.
 
 
-def _picture(frame: np.ndarray) -> Image.Image:
+def checked_frame(frame: np.ndarray) -> np.ndarray:
     frame = np.asarray(frame)
     if frame.dtype != np.uint8 or frame.ndim != 3 or frame.shape[2] != 3 or not frame.size:
         raise ValueError(
             "`frame` must be an RGB uint8 array of shape [height, width, 3]. "
             f"Received: dtype={frame.dtype}, shape={frame.shape}"
         )
-    return Image.fromarray(frame)
+    return frame
 
 
 def crop_resize(frame: np.ndarray, size: int) -> np.ndarray:
     """The central square of an RGB uint8 frame, averaged down (or blown up) to `size` pixels."""
-    picture = _picture(frame)
+    picture = Image.fromarray(checked_frame(frame))
     side = min(picture.size)
     left, top = (picture.width - side) / 2, (picture.height - side) / 2
     square = (left, top, left + side, top + side)
@@ -34,4 +34,5 @@ def whole_shape(aspect: float) -> tuple[int, int]:
 
 def resize(frame: np.ndarray, shape: tuple[int, int]) -> np.ndarray:
     """All of an RGB uint8 frame, at this height and width."""
-    return np.asarray(_picture(frame).resize(shape[::-1], Image.Resampling.BILINEAR))
+    picture = Image.fromarray(checked_frame(frame))
+    return np.asarray(picture.resize(shape[::-1], Image.Resampling.BILINEAR))

@@ -43,7 +43,7 @@ def eight_bits(samples: np.ndarray) -> tuple[np.ndarray, int]:
 
 def _raw(image: Any) -> np.ndarray:
     height, width, encoding, step = image.height, image.width, image.encoding, image.step
-    _check_size(height, width)
+    check_size(height, width)
     name = ALIASES.get(encoding.lower(), encoding.lower())
 
     def rows(count: int, length: int) -> np.ndarray:
@@ -100,7 +100,7 @@ def file_samples(file: Path | IO[bytes], shortest_side: int | None = None) -> np
     """
     try:
         with Image.open(file, formats=FILE_FORMATS) as image:
-            _check_size(image.height, image.width)
+            check_size(image.height, image.width)
             if shortest_side and image.width % 8 == image.height % 8 == 0:
                 image.draft(None, (shortest_side, shortest_side))
             ImageOps.exif_transpose(image, in_place=True)
@@ -115,7 +115,7 @@ def file_samples(file: Path | IO[bytes], shortest_side: int | None = None) -> np
         raise ValueError(f"damaged or unreadable image: {error}") from error
 
 
-def _check_size(height: int, width: int) -> None:
+def check_size(height: int, width: int) -> None:
     if min(height, width) < 1 or height * width > MAX_PIXELS:
         raise ValueError(f"a {width}x{height} image is outside the limit of {MAX_PIXELS:,} pixels")
 

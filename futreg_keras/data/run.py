@@ -29,7 +29,7 @@ class Run:
     dropped: dict[str, int] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
     breaks: tuple[int, ...] = ()
-    camera: dict[str, float] = field(default_factory=dict)
+    camera: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         frames, poses = np.asarray(self.frames), np.asarray(self.poses, float)

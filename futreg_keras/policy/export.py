@@ -10,11 +10,14 @@ import numpy as np
 import tensorflow as tf
 
 from futreg_keras import runtime
+from futreg_keras.body import Lens
 from futreg_keras.data.files import write_file
+from futreg_keras.data.lens import shifts
 from futreg_keras.policy.inference import STATUSES, Tensors, frozen
 from futreg_keras.policy.policy import ASPECT_TOLERANCE, Policy
 
 FORMAT_VERSION = 1
+_SHIFTS = (120, 160)  # A lens's shifts are stored at this size, and interpolated to the frame's.
 
 
 def export_litert(policy: Policy, path: str | Path) -> Path:
@@ -62,6 +65,28 @@ def _only_if(condition: tf.Tensor, value: tf.Tensor) -> tf.Tensor:
     return tf.gather(value[None], tf.where(condition, 0, 1))
 
 
+def _straighten(lens: Lens, frame: tf.Tensor) -> tf.Tensor:
+    """`straighten` for a float frame: each pixel is mixed from the four nearest to its source."""
+    size = tf.shape(frame)[:2]
+    sides = tf.cast(size, tf.float32)
+    down, right = tf.unstack(tf.image.resize(shifts(lens, _SHIFTS)[..., ::-1], size), 2, -1)
+
+    def neighbours(pixels: tf.Tensor, shift: tf.Tensor, side: tf.Tensor) -> list[tuple]:
+        source = tf.clip_by_value(pixels + shift * side / 2, 0, side - 1)
+        low = tf.floor(source)
+        weighted = (low, 1 - (source - low)), (tf.minimum(low + 1, side - 1), source - low)
+        return [
+            (tf.cast(pixel, tf.int32), tf.expand_dims(weight, -1)) for pixel, weight in weighted
+        ]
+
+    flat = tf.reshape(frame, [-1, 3])
+    return sum(
+        tf.gather(flat, row * size[1] + column) * row_weight * column_weight
+        for row, row_weight in neighbours(tf.range(sides[0])[:, None], down, sides[0])
+        for column, column_weight in neighbours(tf.range(sides[1]), right, sides[1])
+    )
+
+
 def _prepare(policy: Policy, frame: tf.Tensor) -> tf.Tensor:
     """`policy.prepare` as two matrix products: LiteRT's own resize does not average."""
     shape, (height, width, _) = tf.cast(tf.shape(frame), tf.float32), policy.frame_shape
@@ -74,8 +99,12 @@ def _prepare(policy: Policy, frame: tf.Tensor) -> tf.Tensor:
         resized = tf.matmul(image, weights) / tf.reduce_sum(weights, axis=0)
         return tf.floor(resized + 0.5)  # Pillow rounds after each pass.
 
-    rows = resize_last_axis(tf.transpose(tf.cast(frame, tf.float32), [2, 0, 1]), shape[1], width)
+    frame, lens = tf.cast(frame, tf.float32), policy.robot.lens
+    frame = _straighten(lens, frame) if lens else frame
+    rows = resize_last_axis(tf.transpose(frame, [2, 0, 1]), shape[1], width)
     image = tf.transpose(resize_last_axis(tf.transpose(rows, [0, 2, 1]), shape[0], height))
     fits = tf.abs(shape[1] / shape[0] / policy.robot.aspect - 1) <= ASPECT_TOLERANCE
+    if lens:
+        return _only_if(fits, image)
     is_prepared = (shape[0] == height) & (shape[1] == width)
     return image if policy.crops else _only_if(fits | is_prepared, image)

@@ -1,5 +1,6 @@
 """A trained network that drives."""
 
+import copy
 import hashlib
 import json
 import threading
@@ -14,7 +15,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from futreg_keras.body import IDEAL, Robot, as_robot
-from futreg_keras.data.images import crop_resize, resize
+from futreg_keras.data.images import checked_frame, crop_resize, resize
+from futreg_keras.data.lens import straighten
 from futreg_keras.data.pairs import to_bytes, to_float
 from futreg_keras.policy import saving
 from futreg_keras.policy.inference import BROKEN, STATUSES, Arrays, compiled, watched
@@ -112,13 +114,25 @@ class Policy:
         return not self.whole_frame or self.robot == IDEAL
 
     def prepare(self, frame: np.ndarray) -> np.ndarray:
-        """An RGB uint8 frame of any size as the network sees it: uint8, of `frame_shape`."""
+        """The camera's RGB uint8 frame as the network sees it: uint8, of `frame_shape`."""
+        frame, lens = checked_frame(frame), self.robot.lens
+        is_recorded_size = lens and frame.shape[:2] == (lens.height, lens.width)
+        if frame.shape == self.frame_shape and not is_recorded_size:
+            return frame
+        if lens or not self.crops:
+            self.check_camera(frame)
+        frame = straighten(frame, lens)
         if self.crops:
             return crop_resize(frame, self.frame_shape[0])
-        resized = resize(frame, self.frame_shape[:2])
-        if np.shape(frame) != self.frame_shape:
-            self.check_camera(frame)
-        return resized
+        return resize(frame, self.frame_shape[:2])
+
+    def without_lens(self) -> "Policy":
+        """This policy for frames that are already straight, as a run's and the simulator's are."""
+        if self.robot.lens is None:
+            return self
+        twin = copy.copy(self)
+        twin.robot = replace(self.robot, lens=None)
+        return twin
 
     def check_camera(self, frame: np.ndarray) -> None:
         """Refuse a frame of another aspect: even its central square shows another field of view."""
@@ -188,7 +202,10 @@ class Policy:
         weights = sorted(
             hashlib.sha256(w.tobytes()).hexdigest() for w in self.network.get_weights()
         )
-        checked = [weights, self.targets, asdict(self.robot), self.whole_frame]
+        robot = asdict(self.robot)
+        if robot["lens"] is None:  # A verdict that was stored without this key still holds.
+            del robot["lens"]
+        checked = [weights, self.targets, robot, self.whole_frame]
         return hashlib.sha256(json.dumps(checked).encode()).hexdigest()
 
     def save(self, folder: str | Path) -> None:

@@ -10,6 +10,7 @@ from tf_agents.environments import py_environment
 from tf_agents.trajectories import time_step
 
 from futreg_keras import runtime
+from futreg_keras.data.lens import straighten
 from futreg_keras.data.readers import write_run
 from futreg_keras.data.run import Run
 from futreg_keras.policy import Policy
@@ -31,10 +32,11 @@ class RosEnvironment(py_environment.PyEnvironment):
         self, policy: Policy, robot: RosRobot, target: str, recordings: str | Path | None = None
     ):
         super().__init__(handle_auto_reset=True)
-        self._policy, self._robot, self.target = policy, robot, target
+        self._policy, self._robot, self.target = policy.without_lens(), robot, target
         self._is_real = robot.address not in SIMULATED
         if self._is_real:
             check_policy(policy)
+        self._lens = policy.robot.lens if self._is_real else None
         self._recordings = Path(recordings or runtime.workspace() / "drives").expanduser()
         self._recordings.mkdir(parents=True, exist_ok=True)  # fail before the drive, not after
         self._views: list[View] = []
@@ -84,4 +86,4 @@ class RosEnvironment(py_environment.PyEnvironment):
         if self._is_real:
             self._policy.check_camera(view.frame)
         self._views.append(view)
-        return observation(self._policy, view.frame, self.target)
+        return observation(self._policy, straighten(view.frame, self._lens), self.target)

@@ -40,7 +40,7 @@ class SimulatorEnvironment(py_environment.PyEnvironment):
         if policy and not trial:
             robot, targets = robot or policy.robot, targets or policy.targets
         self._office = OfficeEnv(protocol, robot, world, targets, self_stop, trial)
-        self._policy, self._seed = policy, seed
+        self._policy, self._seed = policy and policy.without_lens(), seed
         self.frames: list[np.ndarray] = []
 
     @property

@@ -242,6 +242,31 @@ def test_a_camera_without_the_poses_clock_is_matched_by_arrival(tmp_path, stamp,
     assert note in run.notes[0]
 
 
+@pytest.mark.parametrize("simulated", ["camera", "poses"])
+@pytest.mark.parametrize(
+    "clock",
+    [
+        lambda t: 41 + 0.6 * t,
+        lambda t: 5 + 0.98 * t,
+        lambda t: 2 * t,
+        lambda t: 9 + t + np.sin(t) / 3,
+    ],
+)
+def test_simulation_time_beside_wall_time(tmp_path, simulated, clock):
+    stamps = {"camera": {}, "poses": {}} | {simulated: {"stamp": clock}}
+    run = read_run(
+        Bag().camera(delay=0, **stamps["camera"]).poses(**stamps["poses"]).write(tmp_path)
+    )
+    assert_right(run)
+    assert len(run.notes) == 1 and "different rates" in run.notes[0]
+
+
+def test_uneven_delivery_is_not_taken_for_another_rate(tmp_path):
+    bag, rng = Bag().camera(stamp=lambda t: 50 + t, delay=0), np.random.default_rng(0)
+    bag.messages = [(t + rng.choice([0, 0, 0.15]), *rest) for t, *rest in bag.messages]
+    assert_right(read_run(bag.poses().write(tmp_path)))
+
+
 @pytest.mark.parametrize(
     "wrong, reason",
     [

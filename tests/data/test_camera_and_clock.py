@@ -41,11 +41,6 @@ def test_a_blank_calibration_and_a_camera_with_a_base_of_its_own_say_nothing(tmp
     assert read_run(bag.write(tmp_path)).camera == {"aspect": 1.5}
 
 
-def test_a_height_from_base_link_is_noted(tmp_path):
-    run = read_run(Bag().camera().poses().mount("base_link", "lens", (0, 0, 0.2)).write(tmp_path))
-    assert run.camera["camera_height"] == 0.2 and "taken to be on the floor" in run.notes[0]
-
-
 def test_runs_that_contradict_each_other_are_named(tmp_path):
     mounted().save(tmp_path / "exploration/low.bag")
     mounted(height=0.3).save(tmp_path / "expert/mug/high.bag")

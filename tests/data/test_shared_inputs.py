@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from test_lenses import direction_errors
 
 from futreg_keras.data.dataset import read_dataset
 from futreg_keras.data.readers import read_run
@@ -28,9 +29,16 @@ def test_the_right_answer(file):
         groups = {"exploration": data.exploration, **data.expert}
         assert {name: list(map(len, runs)) for name, runs in groups.items()} == right["runs"]
     else:
-        run, pixel = read_run(path, **case["options"]), right["pixel"]
+        run = read_run(path, **case["options"])
         assert (len(run), len(run.segments())) == (right["frames"], right.get("segments", 1))
         np.testing.assert_allclose(run.poses, right["poses"], atol=0.01)
         np.testing.assert_allclose(run.times, right.get("times", run.times))
-        found = run.frames[pixel["frame"], pixel["row"], pixel["column"]].astype(int)
-        np.testing.assert_allclose(found, pixel["rgb"], atol=6)
+        if pixel := right.get("pixel"):
+            found = run.frames[pixel["frame"], pixel["row"], pixel["column"]].astype(int)
+            np.testing.assert_allclose(found, pixel["rgb"], atol=6)
+        if "spots" in case:
+            is_noted = "words" in case and re.search(case["words"], " ".join(run.notes))
+            camera = (case["unknown"] if is_noted else {}) | run.camera
+            assert camera["camera_height"] == pytest.approx(case["camera_height"], abs=0.01)
+            spots = {tuple(s["rgb"]): (s["bearing"], s["elevation"]) for s in case["spots"]}
+            assert max(direction_errors(frame, camera, spots) for frame in run.frames) < 1

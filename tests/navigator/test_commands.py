@@ -5,6 +5,7 @@ import shutil
 from dataclasses import astuple, replace
 from unittest import mock
 
+import cv2
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
@@ -99,6 +100,27 @@ def test_training_stops_if_the_pictures_contradict_the_camera(home, tmp_path, ca
     (data / "robot.toml").write_text(toml)
     assert train(home, data, tmp_path / "policy") == 1
     assert words in capsys.readouterr().err and not (tmp_path / "policy").exists()
+
+
+def test_a_distorting_lens_is_taken_out_for_training_the_check_and_the_drive(home, tmp_path):
+    data, focal = shutil.copytree(home / "data", tmp_path / "data"), 80 / np.tan(np.radians(31))
+    matrix, terms = np.array([[focal, 0, 79.5], [0, focal, 59.5], [0, 0, 1]]), [-0.35, 0.1, 0, 0]
+    bent = matrix @ np.diag([1.1, 1.1, 1]) + [[0, 0, 4], [0, 0, -3], [0, 0, 0]]
+    pixels = np.float32(np.indices((160, 120)).T.reshape(-1, 1, 2))
+    sources = cv2.undistortPoints(pixels, bent, np.array(terms), P=matrix).reshape(120, 160, 2)
+    for file in data.rglob("*.png"):
+        cv2.imwrite(file, cv2.remap(cv2.imread(file), sources, None, cv2.INTER_LINEAR))
+    (data / "camera_info.yaml").write_text(
+        f"image_width: 160\nimage_height: 120\ncamera_matrix: {{data: {bent.tolist()}}}\n"
+        f"distortion_coefficients: {{data: {terms}}}"
+    )
+    assert train(home, data, tmp_path / "policy") == 0
+    policy, run = fk.load_policy(tmp_path / "policy"), cached_dataset(data, "whole").exploration[0]
+    live = cv2.imread(data / "exploration" / run.name / "000020.png", cv2.IMREAD_COLOR_RGB)
+    assert (run.frames == policy.prepare(live)).all((1, 2, 3)).any()
+    assert not any("lens" in problem for problem in policy.problems)
+    assert main(["check", str(tmp_path / "policy"), str(home / "data")]) == 1
+    assert "another lens" in fk.load_policy(tmp_path / "policy").problems[0]
 
 
 def test_a_folder_in_use_and_a_missing_trunk_are_named(home, tmp_path, capsys):

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from functools import partial
 
 import keras
@@ -13,6 +14,9 @@ import pytest
 from keras import ops
 
 import futreg_keras as fk
+from futreg_keras.body import Lens
+from futreg_keras.data.images import crop_resize
+from futreg_keras.data.lens import straighten
 from futreg_keras.layers.action import Candidates
 from futreg_keras.policy import STATUSES
 from futreg_keras.robot.agent import as_py_policy, drive
@@ -87,6 +91,16 @@ def test_a_camera_of_another_aspect_is_refused(real, connect, tmp_path):
     with pytest.raises(ValueError, match="1.33.*64 x 36"):
         drive(RosEnvironment(policy, robot, "mug", tmp_path), as_py_policy(policy))
     assert not np.any(real.commands) and not robot.armed
+
+
+def test_only_a_real_robots_frames_are_straightened(serve, real, connect, tmp_path):
+    lens = Lens(64, 48, 70, (1.2, 1.6), (0.1, 0), (-0.3, 0.1, 0, 0), False, (0, 0, 0), 0)
+    policy = make_policy(replace(BODY, lens=lens))
+    for server, its_lens in (real, lens), (serve(), None):
+        robot = connect(server.address, image_topic="/camera/image_raw")
+        seen = RosEnvironment(policy, robot, "mug", tmp_path).reset().observation["frame"]
+        right = crop_resize(straighten(server.episode.observe(), its_lens), 16)
+        np.testing.assert_array_equal(seen, right)
 
 
 @pytest.mark.parametrize("status", ["not_found", "blind"])

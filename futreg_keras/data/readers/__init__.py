@@ -10,13 +10,14 @@ from numbers import Integral
 from pathlib import Path
 from types import ModuleType
 
-from futreg_keras.data.clock import synchronised
 from futreg_keras.data.readers.bag import read_bag
 from futreg_keras.data.readers.bag_files import is_backup, is_bag, recordings
+from futreg_keras.data.readers.camera_info import find_calibration, read_calibration
 from futreg_keras.data.readers.frames import Size, natural_order
 from futreg_keras.data.readers.odom_txt import read_odom_txt
-from futreg_keras.data.readers.plausibility import check_moves, check_plausible
+from futreg_keras.data.readers.plausibility import check_moves
 from futreg_keras.data.readers.poses_csv import read_poses_csv, read_table, write_run
+from futreg_keras.data.readers.video import VIDEO_SUFFIXES
 from futreg_keras.data.readers.vint import read_vint
 from futreg_keras.data.run import Run
 
@@ -32,26 +33,29 @@ def read_run(
     image_topic: str | None = None,
     pose_topic: str | None = None,
     size: Size = None,
+    camera_info: str | Path | None = None,
 ) -> Run:
-    """Read one recording: a ROS bag, or a folder of images and poses (see docs/recordings.md).
+    """Read one recording: a ROS bag, or images or a video with poses (see docs/recordings.md).
 
     `more_parts` are the further files of a split bag. `image_topic` and `pose_topic` choose among
     a bag's topics; other formats ignore them. As each frame is read, `size=64` keeps its central
-    square at 64 pixels, and `size="whole"` all of it at about 160x120.
+    square at 64 pixels, and `size="whole"` all of it at about 160x120. `camera_info` is a
+    calibration file, in place of the recording's own.
     """
     path = Path(path).expanduser()
     if size not in (None, "whole") and not (isinstance(size, Integral) and size > 0):
         raise ValueError(f'`size` must be a number of pixels, "whole" or None. Received: {size!r}')
     files = [file for part in (path, *more_parts) for file in _sources(Path(part).expanduser())]
     try:
+        if not camera_info and not is_bag(files[0]):
+            camera_info = find_calibration(files[0].parent)
+        calibration = read_calibration(Path(camera_info).expanduser()) if camera_info else None
         if is_bag(files[0]):
-            run = read_bag(files, size, image_topic, pose_topic)
+            run = read_bag(files, size, calibration, image_topic, pose_topic)
         elif more_parts:
             raise ValueError("only a bag can have further parts")
         else:
-            run = READERS[files[0].suffix.lower()](files[0], size)
-            check_plausible(run.poses, run.times)
-            run = synchronised(run)
+            run = READERS[files[0].suffix.lower()](files[0], size, calibration)
         check_moves(run.poses)
     except ValueError as error:
         raise ValueError(f"{files[0]}: {str(error).removeprefix('Run: ').rstrip('.')}.") from error
@@ -73,7 +77,7 @@ def fingerprint(path: Path) -> list[tuple[str, int, int, int]]:
 
 def modules() -> list[ModuleType]:
     """The code that decides how a recording reads."""
-    parts = ("readers", "clock", "continuity", "images", "ros_images", "run")
+    parts = ("readers", "clock", "continuity", "images", "lens", "ros_images", "run")
     prefixes = ("futreg_keras.poses", *(f"futreg_keras.data.{part}" for part in parts))
     return [sys.modules[name] for name in sorted(sys.modules) if name.startswith(prefixes)]
 
@@ -100,7 +104,7 @@ def _sources(path: Path) -> Sequence[Path]:
     """The bag files, or the one file of poses, that `path` stands for."""
     if not path.exists():
         raise FileNotFoundError(f"There is no recording at {path}.")
-    if path.name == "metadata.yaml":
+    if path.name == "metadata.yaml" or (path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES):
         path = path.parent
     if is_bag(path) or (path.is_file() and path.suffix.lower() in READERS):
         return [path]
@@ -118,6 +122,7 @@ def _sources(path: Path) -> Sequence[Path]:
     if not found:
         raise ValueError(
             f"{path} is not a recording. A run is a .bag, .mcap or .db3 file, a ROS 2 bag folder, "
-            "or a folder of images with a poses.csv, traj_data.pkl or <run>_odom.txt."
+            "a folder of images with a poses.csv, traj_data.pkl or <run>_odom.txt, or a folder "
+            "with a video and a poses.csv."
         )
     return found[0]

@@ -1,16 +1,22 @@
 """Give each image the pose at its stamp, whatever the robot's clocks did meanwhile."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
+from futreg_keras.data.clock import clock_note, clock_offset
 from futreg_keras.data.continuity import find_breaks
+from futreg_keras.data.mapped import take
 from futreg_keras.data.readers.plausibility import check_plausible
+from futreg_keras.data.run import Run
 from futreg_keras.poses import interpolate, wrap
 
 MAX_DISORDER = 1.0  # seconds; a stamp further back than this is no late delivery
 MAX_LATENCY = 2.0  # seconds; streams that are always further apart are on different clocks
+MAX_DRIFT = 0.05  # seconds by which two such clocks may part, and still run at one rate
+DRIFT_PARTS, DRIFT_SECONDS = 4, 5  # It is judged in at least so many parts, of at most so long.
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,9 @@ class Stream:
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Stream":
         return Stream(self.stamps[rows], self.arrivals[rows], self.values[rows])
+
+    def by_arrival(self) -> "Stream":
+        return Stream(self.arrivals, self.arrivals, self.values)
 
 
 @dataclass
@@ -44,12 +53,40 @@ class Alignment:
         return images[~bad]
 
 
-def align(images: Stream, track: Stream, offset: float) -> Alignment:
+def aligned_run(
+    frames: np.ndarray,
+    images: Stream,
+    track: Stream,
+    notes: list[str],
+    camera: dict[str, Any],
+    dropped: dict[str, int] | None = None,
+) -> Run:
+    """The frames that `images` number, each with its pose at its true time."""
+
+    def at(offset: float) -> Run:
+        found = _align(images, track, offset)
+        return Run(
+            take(frames, np.array(found.kept)),
+            np.array(found.poses),
+            np.array(found.times),
+            dropped=dict(found.dropped + Counter(dropped)),
+            notes=(*notes, *found.notes),
+            breaks=tuple(found.breaks),
+            camera=camera,
+        )
+
+    if not (offset := clock_offset(run := at(0))):
+        return run
+    run = at(offset)
+    return replace(run, notes=(*run.notes, clock_note(offset)))
+
+
+def _align(images: Stream, track: Stream, offset: float) -> Alignment:
     """Interpolate the poses in `track` at `offset` seconds before the stamps of `images`."""
     result = Alignment()
     if _unstamped(images) or _unstamped(track):
         result.notes.append("stamps are missing, so arrival times were used")
-        images, track = (Stream(s.arrivals, s.arrivals, s.values) for s in (images, track))
+        images, track = images.by_arrival(), track.by_arrival()
     images = result.drop(images, _blank(images.stamps), "with no stamp")
     images = result.drop(images, _stray(images.stamps), "stamped out of order")
     track = track[~_blank(track.stamps)]
@@ -94,6 +131,12 @@ def _align_piece(images: Stream, track: Stream, offset: float, result: Alignment
     skew = images.stamps - images.arrivals - pose_lead
     pose_times = track.stamps + offset
     if np.quantile(np.abs(skew), 0.1) > MAX_LATENCY:
+        if _drifts(skew, images.arrivals):
+            result.notes.append(
+                "the camera's clock and the poses' run at different rates, as simulation time and "
+                "wall time do, so arrival times were used"
+            )
+            return _align_piece(images.by_arrival(), track.by_arrival(), offset, result)
         pose_times = pose_times + np.median(skew)
         result.notes.append(
             f"the camera's clock is {np.median(skew):+.1f} s from the poses', "
@@ -117,6 +160,13 @@ def _align_piece(images: Stream, track: Stream, offset: float, result: Alignment
     if result.times and times[0] <= result.times[-1]:  # The clock restarted; a run's times rise.
         times = times - times[0] + result.times[-1] + MAX_DISORDER
     result.times += times.tolist()
+
+
+def _drifts(skew: np.ndarray, arrivals: np.ndarray) -> bool:
+    """Whether the skew changes along the run, even among the images that came soonest."""
+    count = max(DRIFT_PARTS, int(np.ptp(arrivals) / DRIFT_SECONDS))
+    parts = np.array_split(skew, min(count, len(skew)))
+    return bool(np.ptp([np.quantile(part, 0.75) for part in parts]) > MAX_DRIFT)
 
 
 def _unstamped(stream: Stream) -> bool:

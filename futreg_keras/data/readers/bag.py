@@ -2,30 +2,34 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from futreg_keras.data.clock import clock_note, clock_offset
-from futreg_keras.data.mapped import take
 from futreg_keras.data.readers import bag_geometry as geometry
-from futreg_keras.data.readers.alignment import Stream, align
-from futreg_keras.data.readers.bag_files import Message, is_finished, messages
+from futreg_keras.data.readers.alignment import Stream, aligned_run
+from futreg_keras.data.readers.bag_files import FFMPEG, FOXGLOVE, Message, is_finished, messages
+from futreg_keras.data.readers.camera_info import Calibration
 from futreg_keras.data.readers.frames import FrameStack, Size
+from futreg_keras.data.readers.mounting import Aim, aim_of
 from futreg_keras.data.readers.plausibility import never_moves
+from futreg_keras.data.readers.video import UNDECODED, decoder_of, packet_frames
 from futreg_keras.data.ros_images import is_depth, message_samples
 from futreg_keras.data.run import Run
 
-IMAGES = ("sensor_msgs/Image", "sensor_msgs/CompressedImage")
+IMAGES = ("sensor_msgs/Image", "sensor_msgs/CompressedImage", FFMPEG, FOXGLOVE)
 CAMERA_INFO = ("sensor_msgs/CameraInfo",)
 ODOMETRY = ("nav_msgs/Odometry",)
 TF = ("tf2_msgs/TFMessage", "tf/tfMessage")
 POSES = ("geometry_msgs/PoseStamped", "geometry_msgs/PoseWithCovarianceStamped")
 NOT_WHERE_THE_ROBOT_IS = re.compile("goal|initialpose|setpoint|tf_static")
 NOT_A_PLAIN_CAMERA = re.compile(r"/(infra\d?|ir)/")
+TRANSPORT = re.compile("/(compressed(_video)?|ffmpeg|foxglove|h26[45])$")
+RECTIFIED = re.compile("(?<![a-z])(rect|rectified|undistorted)(?![a-z])", re.IGNORECASE)
+LOWEST_CAMERA = 0.02  # metres; a transform that puts it lower was never measured
 UNFINISHED = "the recorder did not close the bag, or it is truncated, so its end may be missing"
 
 
@@ -39,9 +43,12 @@ class _Contents:
             self.counts[message.topic] += 1
             if message.type in ODOMETRY + TF + POSES or message.topic not in self.kept:
                 self.kept[message.topic].append(message)
-        static = [self.kept[topic] for topic in self.topics(TF) if "tf_static" in topic]
-        links = (link for part in static for message in part for link in message.parse().transforms)
-        self.mounts, self.base = geometry.mounts(links)
+        self.mounts, self.base = geometry.mounts(self._links(True), self._links(False))
+
+    def _links(self, static: bool) -> Iterator[Any]:
+        for topic in self.topics(TF):
+            for message in self.kept[topic] if ("tf_static" in topic) == static else ():
+                yield from message.parse().transforms
 
     def topics(self, types: tuple[str, ...]) -> list[str]:
         return [topic for topic in sorted(self.kept) if self.kept[topic][0].type in types]
@@ -58,7 +65,11 @@ class _Contents:
 
 
 def read_bag(
-    files: Sequence[Path], size: Size, image_topic: str | None, pose_topic: str | None
+    files: Sequence[Path],
+    size: Size,
+    calibration: Calibration | None,
+    image_topic: str | None,
+    pose_topic: str | None,
 ) -> Run:
     """One recording, in one file or several."""
     bag = _Contents(files)
@@ -72,55 +83,89 @@ def read_bag(
     if not bag.topics(ODOMETRY + TF + POSES):
         raise _no_pose(bag)
     topic = _choose_camera(bag, image_topic)
-    track, notes = _choose_track(bag, pose_topic)
-    frame = bag.kept[topic][0].parse().header.frame_id.strip("/")
-    camera = geometry.camera_of(frame, bag.mounts.get(frame))
-    quarter_turns = int(camera.get("roll", 0) // 90)
-    stack, clocks = FrameStack(bag.counts[topic], size), []
-    for number, message in enumerate(m for m in messages(files) if m.topic == topic):
-        image = message.parse()
-        try:
-            stack.add(np.rot90(message_samples(image, stack.shortest_side), -quarter_turns))
-        except ValueError as error:
-            raise ValueError(f"message {number} on {topic}: {error}") from error
-        clocks.append((_stamp(image), message.arrival / 10**9, number))
-    images = _stream(np.array(clocks)[:, :2], np.arange(len(clocks)))
-
-    camera["aspect"], on_its_side = stack.aspect, bool(quarter_turns % 2)
-    for name in sorted(bag.topics(CAMERA_INFO), key=len):  # The nearest namespace comes last.
-        if topic.startswith(name.rpartition("/")[0] + "/"):
-            recorded = 1 / stack.aspect if on_its_side else stack.aspect
-            camera |= geometry.field_of_view(bag.kept[name][0].parse(), recorded, on_its_side)
-    if quarter_turns:
-        mounting = "on its side" if on_its_side else "upside down"
-        notes.append(f"/tf_static has the camera {mounting}, so the frames were turned upright")
-    if "camera_height" in camera and "footprint" not in bag.base:
-        notes.append(f"the camera's height is from {bag.base}, which is taken to be on the floor")
-    notes += [f"it was split into {len(files)} parts, which were joined"] * (len(files) > 1)
-    notes += [UNFINISHED] * unfinished
+    track, base_height, notes = _choose_track(bag, pose_topic)
+    place, aim, remarks = _place_camera(bag, topic, base_height)
+    calibration = calibration or _calibration(bag, topic)
+    if calibration and RECTIFIED.search(topic):
+        calibration = calibration.rectified()
+    stack = FrameStack(bag.counts[topic], size, calibration, aim)
+    images = _read_images(files, bag.kept[topic][0], stack)
     frames = stack.finish()
-    camera = {key: round(float(value), 6) for key, value in camera.items()}
+    notes += remarks + [f"it was split into {len(files)} parts, which were joined"] * (
+        len(files) > 1
+    )
+    notes += [UNFINISHED] * unfinished + stack.notes
+    dropped = {UNDECODED: bag.counts[topic] - len(frames)}
+    return aligned_run(frames, images, track, notes, place | stack.camera, dropped)
 
-    def aligned(offset: float) -> Run:
-        found = align(images, track, offset)
-        return Run(
-            take(frames, np.array(found.kept)),
-            np.array(found.poses),
-            np.array(found.times),
-            dropped=dict(found.dropped),
-            notes=(*notes, *stack.notes, *found.notes),
-            breaks=tuple(found.breaks),
-            camera=camera,
+
+def _read_images(files: Sequence[Path], first: Message, stack: FrameStack) -> Stream:
+    """Put the frames of the `first` message's topic on the stack, and give their times."""
+    clocks, numbers = [], []
+
+    def parsed() -> Iterator[Any]:
+        for message in messages(files):
+            if message.topic == first.topic:
+                image = message.parse()
+                clocks.append((_stamp(image), message.arrival / 10**9))
+                yield image
+
+    pictures: Iterator[Any] = enumerate(partial(message_samples, image) for image in parsed())
+    if decoder := decoder_of(first.parse()):
+        pictures = packet_frames(decoder, parsed())
+    elif first.type in (FFMPEG, FOXGLOVE):
+        raise ValueError(f"the video on {first.topic} is none of H.264, H.265, VP9 and AV1")
+    for number, samples in pictures:
+        try:
+            stack.add(samples)
+        except ValueError as error:
+            raise ValueError(f"message {number} on {first.topic}: {error}") from error
+        numbers.append(number)
+    if not numbers:
+        raise ValueError(f"the video on {first.topic} is damaged, or has no key frame")
+    # A codec may send a frame ahead of those that are shown before it.
+    times = np.array(clocks)
+    times = np.c_[times[numbers, 0], times[sorted(numbers), 1]]
+    return _stream(times, np.arange(len(numbers)))
+
+
+def _place_camera(
+    bag: _Contents, topic: str, base_height: float | None
+) -> tuple[dict[str, float], Aim, list[str]]:
+    """What the transforms say of the camera: values under `Robot`'s names, its aim, and notes."""
+    first = bag.kept[topic][0].parse()
+    frame = getattr(first, "header", first).frame_id.strip("/")
+    if frame not in bag.mounts or frame == bag.base:
+        return {}, Aim(), []
+    (aim, notes), (ahead, _, height) = (
+        aim_of(frame, bag.mounts[frame]),
+        bag.mounts[frame].translation,
+    )
+    place = {"camera_ahead": ahead, "camera_pitch": aim.pitch, "roll": 90 * aim.quarter_turns}
+    if "footprint" in bag.base:
+        base_height = 0.0
+    if base_height is None:
+        notes.append(
+            f"the camera is {height:.3f} m above {bag.base}, but nothing says how far that is "
+            "above the floor, so the camera's height is not known; give it in robot.toml"
         )
+    elif base_height + height >= LOWEST_CAMERA:
+        place["camera_height"] = base_height + height
+    return {key: round(float(value), 6) for key, value in place.items()}, aim, notes
 
-    if not (offset := clock_offset(run := aligned(0))):
-        return run
-    run = aligned(offset)
-    return replace(run, notes=(*run.notes, clock_note(offset)))
+
+def _calibration(bag: _Contents, topic: str) -> Calibration | None:
+    """That of the nearest namespace that holds the topic, unless it is blank."""
+    names = [
+        name for name in bag.topics(CAMERA_INFO) if topic.startswith(name.rpartition("/")[0] + "/")
+    ]
+    found = Calibration.of_message(bag.kept[max(names, key=len)][0].parse()) if names else None
+    return None if found is None or found.is_blank else found
 
 
 def _stamp(message: Any) -> float:
-    return (message.header.stamp.sec * 10**9 + message.header.stamp.nanosec) / 10**9
+    stamp = message.header.stamp if hasattr(message, "header") else message.timestamp
+    return (stamp.sec * 10**9 + stamp.nanosec) / 10**9
 
 
 def _stream(clocks: np.ndarray, values: np.ndarray) -> Stream:
@@ -137,11 +182,11 @@ def _choose_camera(bag: _Contents, name: str | None) -> str:
     if name:
         return bag.named("image_topic", name, IMAGES)
     cameras: dict[str, str] = {}
-    # Of one camera's raw and compressed topics, the one with more frames comes last and stays.
+    # Of one camera's several topics, the one with the most frames comes last and stays.
     for topic in sorted(bag.topics(IMAGES)[::-1], key=bag.counts.__getitem__):
         first = bag.kept[topic][0].parse()
         if not is_depth(first.format if hasattr(first, "format") else first.encoding):
-            cameras[topic.removesuffix("/compressed")] = topic
+            cameras[TRANSPORT.sub("", topic)] = topic
     if not cameras:
         raise ValueError(f"no camera images were found. {bag}")
     topics = sorted(cameras.values())
@@ -149,8 +194,11 @@ def _choose_camera(bag: _Contents, name: str | None) -> str:
     return _only("image_topic", plain or topics)
 
 
-def _choose_track(bag: _Contents, name: str | None) -> tuple[Stream, list[str]]:
-    """The robot's poses, with notes: from odometry that moves, then /tf, then pose topics."""
+def _choose_track(bag: _Contents, name: str | None) -> tuple[Stream, float | None, list[str]]:
+    """The robot's poses, the base's height if they give it, and notes.
+
+    They are from odometry that moves, or else from /tf, or else from a pose topic.
+    """
     child, notes, still = None, [], {}
     choices = [
         [topic for topic in bag.topics(types) if not NOT_WHERE_THE_ROBOT_IS.search(topic)]
@@ -165,15 +213,17 @@ def _choose_track(bag: _Contents, name: str | None) -> tuple[Stream, list[str]]:
             continue
         chosen = _only("pose_topic", list(tracks))
         names, rows = tracks[chosen]
-        poses = geometry.planar(rows[:, 2:], names, bag.mounts.get(names[2]))
+        mount = bag.mounts.get(names[2])
+        poses = geometry.planar(rows[:, 2:], names, mount)
         if never_moves(poses):
             still[chosen] = _stream(rows[:, :2], poses)
             continue
         notes += [f"the pose on {topic} never changes, so {chosen} was used" for topic in still]
         notes += ["NED axes were converted"] * bool(geometry.NED.search(" ".join(names)))
-        return _stream(rows[:, :2], poses), notes
+        height = None if mount is None else geometry.base_height(rows[:, 2:], mount)
+        return _stream(rows[:, :2], poses), height, notes
     if still:  # Too short to have moved, or refused later.
-        return next(iter(still.values())), []
+        return next(iter(still.values())), None, []
     raise _no_pose(bag)
 
 
@@ -194,7 +244,7 @@ def _tracks(bag: _Contents, topic: str, child: str | None) -> dict[str, tuple[tu
     for message in bag.kept[topic]:
         for item in message.parse().transforms if is_tf else [message.parse()]:
             pose = item.transform if is_tf else getattr(item.pose, "pose", item.pose)
-            edge = item.header.frame_id.strip("/"), getattr(item, "child_frame_id", "").strip("/")
+            edge = geometry.edge_of(item)
             row = (_stamp(item), message.arrival / 10**9, *geometry.numbers(pose))
             rows[edge if is_tf else next(iter(rows), edge)].append(row)
 

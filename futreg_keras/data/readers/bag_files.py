@@ -29,6 +29,18 @@ BAG_NAME = re.compile(r"(.*)\.(bag|mcap|db3)(\.orig)?(\.active|\.zstd)?", re.IGN
 PART_NAME = re.compile(r"(.*?)(\d{4}(?:-\d\d){5}_)?(\d+)")
 LONGEST_SEAM = 1.0  # seconds between two parts of one recording
 ROS1, MCAP, ZSTD = b"#ROSBAG V2.0\n", b"\x89MCAP0\r\n", b"\x28\xb5\x2f\xfd"
+FFMPEG, FOXGLOVE = "ffmpeg_image_transport_msgs/FFMPEGPacket", "foxglove_msgs/CompressedVideo"
+# The types that are read and that ROS itself does not ship.
+ROS1_TYPES = {
+    "tf2_msgs/TFMessage": "geometry_msgs/TransformStamped[] transforms",
+    FFMPEG: "Header header, uint8[] data, int32 img_width, int32 img_height, string encoding",
+    FOXGLOVE: "time timestamp, string frame_id, uint8[] data, string format",
+}
+ROS2_TYPES = {
+    FFMPEG: "std_msgs/Header header, int32 width, int32 height, string encoding, uint64 pts, "
+    "uint8 flags, bool is_bigendian, uint8[] data",
+    FOXGLOVE: "builtin_interfaces/Time timestamp, string frame_id, uint8[] data, string format",
+}
 
 
 class Message(NamedTuple):
@@ -55,8 +67,8 @@ class Message(NamedTuple):
 @cache
 def _types(is_ros1: bool) -> Typestore:
     store = get_typestore(Stores.ROS1_NOETIC if is_ros1 else Stores.LATEST)
-    fields = "geometry_msgs/TransformStamped[] transforms"
-    store.register(get_types_from_msg(fields, "tf2_msgs/msg/TFMessage"))
+    for name, fields in (ROS1_TYPES if is_ros1 else ROS2_TYPES).items():
+        store.register(get_types_from_msg(fields.replace(", ", "\n"), name.replace("/", "/msg/")))
     return store
 
 

@@ -1,6 +1,7 @@
-"""Where a bag's messages put the robot's base and its camera."""
+"""Where a bag's messages put the robot's base, and what is fixed to it."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -13,8 +14,8 @@ OWN_BASE = re.compile("(^|/)base(_link)?$|base_footprint$")  # Not a camera_base
 NED = re.compile("(?<![a-z])(?<!link_)ned(?![a-z])", re.IGNORECASE)
 UNIT_TOLERANCE = 0.01
 HALF_ROLL = RigidTransform.from_rotation(Rotation.from_quat([1, 0, 0, 0]))
-# The columns are the picture's right, its down and the line of sight, in a frame with x forward.
-OPTICAL_AXES = np.array([[0, 0, 1], [-1, 0, 0], [0, -1, 0]])
+STEADY = 0.02  # metres, or of a quaternion: what a fixed link or a level floor may vary by
+HIGHEST_BASE = 0.5  # metres; a greater z is another storey's, or a map's
 
 
 def numbers(pose: Any) -> tuple[float, ...]:
@@ -24,17 +25,31 @@ def numbers(pose: Any) -> tuple[float, ...]:
     return p.x, p.y, p.z, q.x, q.y, q.z, q.w
 
 
+def edge_of(message: Any) -> tuple[str, str]:
+    """The names of its parent frame and, if it has one, its child frame."""
+    return message.header.frame_id.strip("/"), getattr(message, "child_frame_id", "").strip("/")
+
+
+def _is_steady(values: Any) -> bool:
+    return bool((np.ptp(np.quantile(values, [0.05, 0.95], axis=0), axis=0) < STEADY).all())
+
+
 def _rigid(rows: np.ndarray) -> RigidTransform:
     return RigidTransform.from_components(rows[..., :3], Rotation.from_quat(rows[..., 3:]))
 
 
-def mounts(links: Iterable[Any]) -> tuple[dict[str, RigidTransform], str]:
-    """The pose of each frame that `/tf_static` fixes to the base, and that base: the footprint
-    where there is one."""
+def mounts(static: Iterable[Any], timed: Iterable[Any]) -> tuple[dict[str, RigidTransform], str]:
+    """The pose of each frame that is fixed to the base, and that base: the footprint where there
+    is one. A link is fixed if it is `static`, or if it is `timed` and never changes."""
+    history = defaultdict(list)
+    for link in timed:
+        history[edge_of(link)].append(numbers(link.transform))
     rows = {
-        (link.header.frame_id.strip("/"), link.child_frame_id.strip("/")): numbers(link.transform)
-        for link in links
+        edge: np.median(seen, 0)
+        for edge, seen in history.items()
+        if not any(map(FIXED_FRAME.search, edge)) and _is_steady(seen)
     }
+    rows |= {edge_of(link): numbers(link.transform) for link in static}
     usable = {edge: row for edge, row in rows.items() if np.isfinite(row).all() and any(row[3:])}
     edges = {edge: _rigid(np.array(row)) for edge, row in usable.items()}
     edges |= {(child, parent): link.inv() for (parent, child), link in edges.items()}
@@ -77,30 +92,12 @@ def planar(rows: np.ndarray, names: Sequence[str], mount: RigidTransform | None)
     return np.c_[matrices[:, :2, 3], np.arctan2(matrices[:, 1, 0], matrices[:, 0, 0])]
 
 
-def camera_of(frame: str, mount: RigidTransform | None) -> dict[str, float]:
-    """The place, pitch and roll of a forward camera; nothing of one that looks elsewhere."""
-    if mount is None:
-        return {}
-    # Many drivers stamp their images with a frame whose x, not z, is the line of sight.
-    for axes in [np.eye(3)] if "optical" in frame else [OPTICAL_AXES, np.eye(3)]:
-        right, down, sight = (mount.rotation.as_matrix() @ axes).T
-        if sight[0] > 0.25 and abs(sight[1]) < 0.2:
-            ahead, _, height = mount.translation
-            found = {"camera_height": height} if height >= 0.02 else {}
-            return found | {
-                "camera_ahead": ahead,
-                "camera_pitch": np.degrees(np.arcsin(-sight[2])),
-                "roll": 90 * (round(np.arctan2(-right[2], -down[2]) / (np.pi / 2)) % 4),
-            }
-    return {}
+def base_height(rows: np.ndarray, mount: RigidTransform) -> float | None:
+    """How far up the base is, if these poses of a frame at `mount` say so.
 
-
-def field_of_view(info: Any, aspect: float, on_its_side: bool) -> dict[str, float]:
-    """The horizontal angle by a CameraInfo, unless it is blank or is of another picture."""
-    matrix = info.K if hasattr(info, "K") else info.k
-    width, height = info.roi.width or info.width, info.roi.height or info.height
-    if not (height and matrix[0] > 1 and matrix[4] > 1 and abs(width / height / aspect - 1) < 0.02):
-        return {}
-    half = height / matrix[4] / 2 if on_its_side else width / matrix[0] / 2
-    is_fisheye = info.distortion_model in ("equidistant", "fisheye")
-    return {"field_of_view": np.degrees(2 * (half if is_fisheye else np.arctan(half)))}
+    Most odometry puts z at zero wherever its frame is, so zero says nothing.
+    """
+    heights = (_rigid(rows) * mount.inv()).translation[:, 2]
+    height = float(np.median(heights))
+    is_told = _is_steady(heights) and np.median(rows[:, 2]) > STEADY / 4
+    return height if is_told and -STEADY < height < HIGHEST_BASE else None

@@ -8,10 +8,10 @@ import numpy as np
 
 from futreg_keras.data.images import whole_shape
 from futreg_keras.data.readers.bag import UNFINISHED
+from futreg_keras.data.readers.camera_info import ASPECT_TOLERANCE
 from futreg_keras.data.readers.plausibility import never_moves
 from futreg_keras.data.run import Run
 
-ASPECT_TOLERANCE = 0.02  # 848x480 passes for 16:9.
 REST = 0.3  # seconds for which a robot has stood still, if it has arrived
 
 

@@ -107,8 +107,8 @@ def _refuse_if_recording(path: Path) -> None:
     if _looks_like_recording(path):
         raise ValueError(
             f"{path} looks like a recording, but would not be read. {LAYOUT}, each a ROS bag or a "
-            "folder of images with a poses.csv. Unpack, convert, rename or move it; to leave it "
-            "out, start its name with a dot."
+            "folder of images or a video with a poses.csv. Unpack, convert, rename or move it; to "
+            "leave it out, start its name with a dot."
         )
 
 

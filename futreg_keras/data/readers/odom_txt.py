@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from futreg_keras.data.readers.camera_info import Calibration
 from futreg_keras.data.readers.frames import Size, numbered_images, run_of_images
 from futreg_keras.data.run import Run
 from futreg_keras.poses import wrap
@@ -13,7 +14,7 @@ LINES_PER_FRAME = 9
 FIELDS = {1: "x", 2: "y", 7: "the quaternion's z", 8: "the quaternion's w"}  # By line, from 0.
 
 
-def read_odom_txt(file: Path, size: Size) -> Run:
+def read_odom_txt(file: Path, size: Size, calibration: Calibration | None) -> Run:
     text = file.read_text(encoding="utf-8-sig", errors="replace")
     if not re.search(r"^\s*x\s*:", text, re.MULTILINE):
         raise ValueError(
@@ -36,4 +37,6 @@ def read_odom_txt(file: Path, size: Size) -> Run:
         raise ValueError(f"frame {bad[0]}: z and w are not those of a level robot's quaternion")
     folder = file.parent / "rgb" if (file.parent / "rgb").is_dir() else file.parent
     images = numbered_images(folder, "frame", 6, len(x))
-    return run_of_images(images, size, np.stack([x, y, wrap(2 * np.arctan2(z, w))], -1))
+    return run_of_images(
+        images, size, calibration, np.stack([x, y, wrap(2 * np.arctan2(z, w))], -1)
+    )

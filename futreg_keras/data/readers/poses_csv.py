@@ -1,4 +1,4 @@
-"""A folder of images with a `poses.csv`, as people and spreadsheets save it."""
+"""A folder of images, or a video, with a `poses.csv`, as people and spreadsheets save it."""
 
 import csv
 import io
@@ -13,6 +13,7 @@ import numpy as np
 from PIL import Image
 
 from futreg_keras.data.files import check_free, staged
+from futreg_keras.data.readers.camera_info import Calibration
 from futreg_keras.data.readers.frames import (
     IMAGE_SUFFIXES,
     MAX_FRAMES,
@@ -21,9 +22,12 @@ from futreg_keras.data.readers.frames import (
     natural_order,
     run_of_images,
 )
+from futreg_keras.data.readers.timed_video import run_of_video
+from futreg_keras.data.readers.video import videos_in
 from futreg_keras.data.run import Run
 
-REQUIRED = ("image", "x", "y", "yaw")
+POSE = ("x", "y", "yaw")
+REQUIRED = ("image", *POSE)
 NANOSECONDS = ("nsec", "nsecs", "nanosec")  # ROS keeps them apart from the whole seconds.
 LENGTHS = {"": 1.0, "m": 1.0, "cm": 0.01, "mm": 0.001}
 UNITS = {
@@ -44,7 +48,7 @@ SAVE_AS = 'Save it as UTF-8 (in a spreadsheet, as "CSV UTF-8")'
 Row = tuple[int, list[str]]  # A line number and its cells.
 
 
-def read_poses_csv(file: Path, size: Size) -> Run:
+def read_poses_csv(file: Path, size: Size, calibration: Calibration | None) -> Run:
     header, rows, paths = read_table(file)
     columns = _columns(header, rows)
     poses = np.stack([columns["x"], columns["y"], columns["yaw"]], -1)
@@ -57,33 +61,38 @@ def read_poses_csv(file: Path, size: Size) -> Run:
             f"line {rows[order[back[0] + 1]][0]}: t runs backwards. Sort the rows by t or, "
             "if the clock restarted there, make two runs"
         )
+    breaks = tuple(np.flatnonzero(columns.get("new_segment", np.zeros(len(rows)))[order][1:]) + 1)
+    if not paths:
+        return run_of_video(file, size, calibration, poses, times, breaks, notes)
     unlisted = _count_unlisted(file.parent, paths)
-    new_segment = columns.get("new_segment", np.zeros(len(rows)))[order]
     notes += ["rows sorted as text were put in frame order"] * (order != sorted(order))
     return run_of_images(
         [paths[index] for index in order],
         size,
+        calibration,
         poses[order],
         notes,
         times=None if times is None else times[order],
         dropped={f"not listed in {file.name}": unlisted} if unlisted else {},
-        breaks=tuple(np.flatnonzero(new_segment[1:]) + 1),
+        breaks=breaks,
     )
 
 
 def read_table(file: Path) -> tuple[list[tuple[str, str]], list[Row], list[Path]]:
-    """The header, the rows, and the image that each row names."""
+    """The header, the rows, and the image that each row names, unless they go with a video."""
     # A title or a comment in another encoding does no harm, so its bytes are let through.
     text = file.read_text(encoding="utf-8-sig", errors="replace")
     if "\0" in text[:100]:
         raise ValueError(f"it is UTF-16, or no text. {SAVE_AS}")
-    header, rows = _table(text)
+    header, rows = _table(text, POSE if videos_in(file.parent) else REQUIRED)
     check_count(len(rows))
-    column = [name for name, _ in header].index("image")
     used = [index for index, (name, _) in enumerate(header) if name in (*REQUIRED, *UNITS)]
     for cells in [unit for _, unit in header], *(cells for _, cells in rows):
         if odd := [cell for i, cell in enumerate(cells) if "\ufffd" in cell and i in used]:
             raise ValueError(f"{odd[0]!r} is not in UTF-8. {SAVE_AS}")
+    if "image" not in dict(header):
+        return header, rows, []
+    column = [name for name, _ in header].index("image")
     paths = [_locate(file.parent, "".join(cells[column : column + 1]), n) for n, cells in rows]
     return header, rows, paths
 
@@ -93,7 +102,7 @@ def write_run(folder: str | Path, run: Run) -> None:
     folder = Path(folder).expanduser()
     check_free(folder)
     columns = {"image": [f"{index:06d}.png" for index in range(len(run))]}
-    columns |= zip(("x", "y", "yaw"), run.poses.T.tolist(), strict=True)
+    columns |= zip(POSE, run.poses.T.tolist(), strict=True)
     if run.times is not None:
         columns["t"] = run.times.tolist()
     if run.breaks:
@@ -106,22 +115,22 @@ def write_run(folder: str | Path, run: Run) -> None:
             csv.writer(file).writerows([list(columns), *zip(*columns.values(), strict=True)])
 
 
-def _table(text: str) -> tuple[list[tuple[str, str]], list[Row]]:
+def _table(text: str, required: tuple[str, ...]) -> tuple[list[tuple[str, str]], list[Row]]:
     """The header as (name, unit) pairs and the rows below it, by the separator that shows one."""
     closest: list[str] = []
     for separator in ",;\t| ":
         rows = _rows(text, separator)
         for _, cells in islice(rows, 100):
             header = [_heading(cell) for cell in cells]
-            found = [name for name in REQUIRED if name in dict(header)]
-            if len(found) == len(REQUIRED):
+            found = [name for name in required if name in dict(header)]
+            if len(found) == len(required):
                 clocks = [i for i, (name, _) in enumerate(header) if TIME_NAME.fullmatch(name)]
                 if clocks and "t" not in dict(header):
                     header[clocks[0]] = "t", header[clocks[0]][1]
                 return header, list(islice(rows, MAX_FRAMES + 1))
             closest = max(closest, found, key=len)
-    missing = ", ".join(name for name in REQUIRED if name not in closest)
-    raise ValueError(f"no header row names the columns {', '.join(REQUIRED)} (missing: {missing})")
+    missing = ", ".join(name for name in required if name not in closest)
+    raise ValueError(f"no header row names the columns {', '.join(required)} (missing: {missing})")
 
 
 def _rows(text: str, separator: str) -> Iterator[Row]:
@@ -234,7 +243,9 @@ def _locate(folder: Path, cell: str, line: int) -> Path:
 
 def _frame_order(names: list[str], poses: np.ndarray, times: np.ndarray | None) -> list[int]:
     """The rows' own order, unless they were sorted as text (1, 10, 2) with their poses."""
-    order = list(range(len(names)))
+    order = list(range(len(poses)))
+    if not names:
+        return order
     patterns = {re.sub(r"\d+(?=\D*$)", "", name) for name in names}
     natural = sorted(order, key=lambda index: natural_order(names[index]))
     if natural == order or names != sorted(names) or len(patterns) > 1:

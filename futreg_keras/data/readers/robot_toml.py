@@ -6,7 +6,8 @@ from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
-from futreg_keras.body import Robot
+from futreg_keras.body import Lens, Robot
+from futreg_keras.data.lens import are_alike
 from futreg_keras.data.run import Run
 
 # How far two runs of one robot may differ, in degrees or metres.
@@ -23,7 +24,7 @@ def read_robot_toml(folder: Path) -> dict[str, Any]:
         if files[0].name.lower() != "robot.toml":
             raise ValueError("it is read only under the name robot.toml; rename or remove it")
         stated = tomllib.loads(files[0].read_text(encoding="utf-8-sig"))
-        known = [field.name for field in fields(Robot)] + [UPRIGHT]
+        known = [field.name for field in fields(Robot) if field.name != "lens"] + [UPRIGHT]
         if unknown := [key for key in stated if key not in known]:
             raise ValueError(
                 f"{unknown[0]!r} is no key of a robot. The keys stand at the top of the file, "
@@ -46,8 +47,22 @@ def _robot(values: Mapping[str, Any]) -> Robot:
     return Robot(**{key: value for key, value in values.items() if key not in ("roll", UPRIGHT)})
 
 
+def _check_lenses(runs: Mapping[Path, Run]) -> None:
+    """A drive straightens its frames in one way, which must be that of every run."""
+    lenses = {path: (lens := run.camera.get("lens")) and Lens(**lens) for path, run in runs.items()}
+    first = next(iter(lenses))
+    for path, lens in lenses.items():
+        if not are_alike(lenses[first], lens):
+            raise ValueError(
+                f"{first} and {path} have different lenses, or only one has a calibration. Take "
+                "the odd runs out or, if they are one camera's, put its camera_info.yaml in the "
+                "data set's folder."
+            )
+
+
 def robot_of(stated: Mapping[str, Any], runs: Mapping[Path, Run]) -> Robot:
     """The stated values, and for each of the others what the first run that knows it says."""
+    _check_lenses(runs)
     found: dict[str, tuple[Any, Path]] = {}
     for path, run in runs.items():
         if run.camera.get("roll") and stated.get(UPRIGHT) is not True:

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from futreg_keras.data.readers.camera_info import Calibration
 from futreg_keras.data.readers.frames import Size, numbered_images, run_of_images
 from futreg_keras.data.run import Run
 
 
-def read_vint(file: Path, size: Size) -> Run:
+def read_vint(file: Path, size: Size, calibration: Calibration | None) -> Run:
     try:
         with open(file, "rb") as stream:
             content = _PlainUnpickler(stream, encoding="latin1").load()
@@ -26,7 +27,7 @@ def read_vint(file: Path, size: Size) -> Run:
             f"Received: shapes {position.shape} and {yaw.shape}"
         )
     images = numbered_images(file.parent, "", 1, len(position))
-    return run_of_images(images, size, np.column_stack([position[:, :2], yaw.ravel()]))
+    return run_of_images(images, size, calibration, np.column_stack([position[:, :2], yaw.ravel()]))
 
 
 class _Pickled:

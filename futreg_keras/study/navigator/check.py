@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from futreg_keras.data.calibration import calibrate
 from futreg_keras.data.dataset import Dataset
+from futreg_keras.data.lens import are_alike
 from futreg_keras.data.views.floor import driven_over
 from futreg_keras.data.views.places import Places
 from futreg_keras.data.views.targets import Demonstrations
@@ -148,6 +149,10 @@ def check(policy: Policy, dataset: Dataset, calibrated: bool = False) -> Verdict
     if (camera := camera_of(policy.network)) is None:
         problem = "It does not keep to seen floor. Use `futreg train`, or `with_guard`."
         return Verdict(pd.DataFrame(), [problem], [], {})
+    if not are_alike(policy.robot.lens, dataset.robot.lens):
+        problem = "It was trained for another lens than these recordings have. Train it again."
+        return Verdict(pd.DataFrame(), [problem], [], {})
+    policy = policy.without_lens()
     held_out, finds = split(dataset)[1], "sighting" in policy.network.output
     problems = [] if calibrated else calibrate(dataset.exploration, policy.robot)[1]
     if (blind := camera.floor_depth(1.0)) > _MOST_BLIND:
