@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+import pytest
+
 import futreg_keras  # noqa: F401  (prepares TensorFlow and MuJoCo before any test imports them)
 
 os.environ.pop("FUTREG_ROBOT", None)  # A test must never reach a real robot.
@@ -15,6 +17,14 @@ def pytest_configure(config):
     # Another environment may have registered itself as the user's "python3" kernel.
     if not config.getoption("nbval_kernel_name", None):
         config.option.nbval_current_env = True
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_make_scheduler(config, log):
+    # With `-n`, a notebook's cells must still go to one kernel, in order.
+    from xdist.scheduler import LoadFileScheduling
+
+    return LoadFileScheduling(config, log)
 
 
 def pytest_collectstart(collector):

@@ -140,6 +140,7 @@ IDEAL = Robot(0.15, 0.4, 0.0, 12.0, 90.0, aspect=1.0, faults=False)
 PRESETS = {
     "ideal": IDEAL,
     "turtlebot3": Robot(0.11, 0.15, 0.07, 0.0, 62.0),
+    # Its whole colour sensor. The 250 x 250 preview that it publishes as sold is far narrower.
     "turtlebot4": Robot(0.175, 0.25, -0.06, 0.0, 69.0),
 }
 

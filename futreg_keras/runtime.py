@@ -6,6 +6,7 @@ import importlib
 import logging
 import os
 import platform
+import re
 import sys
 import threading
 import warnings
@@ -18,6 +19,7 @@ _IN_CHECKOUT = not (_PACKAGE / "notebooks").is_dir()  # A wheel carries them in 
 _ROOT = _PACKAGE.parent if _IN_CHECKOUT else _PACKAGE
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 _STDERR_LOCK = threading.RLock()  # Or two threads could leave it discarded for good.
+_DRAWS_INLINE = re.compile("inline|ipympl|widget")
 IMPORT_FIRST = "Restart Python (or the notebook's kernel) and import futreg_keras first."
 
 
@@ -78,12 +80,22 @@ def configure() -> None:
             importlib.import_module("gym_notices.notices").notices.clear()  # On tf_agents' gym.
     if "ipykernel" in sys.modules:  # Or the cell's `import keras` would print TensorFlow's notices.
         load_tensorflow()
+        _draw_in_the_notebook()
+
+
+def _draw_in_the_notebook() -> None:
+    """A shell's MPLBACKEND, such as Agg, is meant for scripts, but a kernel inherits it."""
+    shell = sys.modules["IPython"].get_ipython()
+    if hasattr(shell, "kernel") and not _DRAWS_INLINE.search(os.environ.get("MPLBACKEND", "")):
+        shell.run_line_magic("matplotlib", "inline")
 
 
 def load_tensorflow() -> ModuleType:
     """`import tensorflow`, without the notices that it prints whatever the log level."""
     with silenced():
         tensorflow = importlib.import_module("tensorflow")
+        # Frames are [height, width, 3], whatever keras.json says; a CPU can convolve no others.
+        importlib.import_module("keras").config.set_image_data_format("channels_last")
     if _wants_quiet():
         logging.getLogger("absl").setLevel(logging.ERROR)
     return tensorflow

@@ -16,6 +16,7 @@ from futreg_keras.layers.common import Tensor
 from futreg_keras.layers.navigation.goal import TRACK_SIZE, moved
 from futreg_keras.layers.navigation.sight import PANORAMA, THUMBNAIL
 from futreg_keras.layers.navigation.steering import HABIT_SIZE, shortened
+from futreg_keras.layers.precision import built_in_float32
 from futreg_keras.models.blocks import action_input, target_input
 from futreg_keras.pinhole import Camera
 
@@ -105,6 +106,7 @@ class _Drive:
         return keras.Model(inputs, outputs | self.shown, name="policy")
 
 
+@built_in_float32()
 def navigator_network(
     body: Body,
     trunk: keras.Model,
@@ -141,6 +143,7 @@ def navigator_network(
     return drive.network(values, sure, prospect, margin)
 
 
+@built_in_float32()
 def guarded_network(
     body: Body, trunk: keras.Model, floor: keras.Model, network: keras.Model
 ) -> keras.Model:

@@ -8,6 +8,7 @@ import numpy as np
 from keras import layers, ops
 
 from futreg_keras.layers.common import Tensor
+from futreg_keras.layers.precision import built_in_float32
 
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])  # ImageNet's
 _EPSILON = 1e-5
@@ -23,6 +24,7 @@ def _colours(frame: Tensor) -> Tensor:
     return 2 * ops.sqrt(layers.AveragePooling2D(4)(shares))
 
 
+@built_in_float32()
 def resnet_trunk(weights: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> keras.Model:
     """A frame to its "fine" and "coarse" features, at strides of 4 and 8.
 

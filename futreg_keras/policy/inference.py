@@ -10,6 +10,7 @@ from ai_edge_litert.interpreter import Interpreter
 from tensorflow.lite.python.convert import ConverterError
 
 from futreg_keras import runtime
+from futreg_keras.layers.precision import run_in_float32
 
 Tensors = dict[str, tf.Tensor]
 Arrays = dict[str, np.ndarray]
@@ -31,7 +32,8 @@ def frozen(network: keras.Model) -> Callable[[Tensors], Tensors]:
         raise ValueError("The network's weights are not finite. Train it again.")
 
     def call(inputs: Tensors) -> Tensors:
-        with keras.StatelessScope([(weight, tf.constant(value)) for weight, value in values]):
+        constants = [(weight, tf.constant(value)) for weight, value in values]
+        with keras.StatelessScope(constants), run_in_float32(network):
             outputs = dict(network(inputs, training=False))
         moves = tf.reduce_any(outputs["action"] != 0, 1)
         plain = tf.where(moves, STATUSES.index("approaching"), STATUSES.index("arrived"))

@@ -1,6 +1,9 @@
 """A policy's folder on disk. docs/policies.md describes both versions of the format."""
 
 import json
+import re
+import sys
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
@@ -13,12 +16,14 @@ import keras
 import futreg_keras.layers  # noqa: F401  (registers the layers that saved networks name)
 from futreg_keras.body import Robot
 from futreg_keras.data.files import check_free, staged, write_file
+from futreg_keras.layers.precision import built_in_float32
 
 if TYPE_CHECKING:
     from futreg_keras.policy.policy import Policy
 
 FORMAT_VERSION = 2
 _CROPS = ("central square", "whole frame")
+_UNDEFINED = re.compile(r"Could not locate (\w+) '(.*?)'")  # as Keras says it
 
 
 def write(folder: Path, policy: "Policy") -> None:
@@ -80,8 +85,32 @@ def _model(path: Path) -> tuple[keras.Model, list[str]]:
         if member := archive.testzip():  # Keras can read past a wrong checksum.
             raise ValueError(f"its {member} fails its checksum")
         names = json.loads(archive.comment or "[]")
-    with _blaming(path, "cannot be built (import any layers of your own first)"):
-        return keras.saving.load_model(path, compile=False), names
+    try:
+        with _blaming(path, "cannot be built"), built_in_float32():
+            return keras.saving.load_model(path, _own_layers(), compile=False), names
+    except ValueError as error:
+        if not (missing := _UNDEFINED.search(str(error.__cause__))):
+            raise
+        raise ValueError(
+            f"Cannot open the policy in {path.parent}: {path.name} cannot be built without your "
+            f"{missing[1]} {missing[2]!r}. Define or import it, once and with any decorator that "
+            "it was saved with, before `load_policy`."
+        ) from None  # Keras's error prints the whole network's configuration.
+
+
+def _own_layers() -> dict[str, type]:
+    """The layer classes that the program's modules hold now, but for two of one name."""
+    classes: list[type] = [keras.Layer]
+    for known in classes:
+        classes += known.__subclasses__()
+    own = {
+        one
+        for one in classes
+        if one is getattr(sys.modules.get(one.__module__), one.__name__, object)
+        and one.__module__.partition(".")[0] not in ("keras", "futreg_keras")
+    }
+    counts = Counter(one.__name__ for one in own)
+    return {one.__name__: one for one in own if counts[one.__name__] == 1}
 
 
 @contextmanager

@@ -27,6 +27,7 @@ _LOOK: Any = {
 }
 # A target may be called "$5 box".
 _ALWAYS: Any = {"figure.constrained_layout.use": True, "text.parse_math": False}
+_EMBEDDED: Any = {"pdf.fonttype": 42, "pdf.use14corefonts": False}
 
 
 def styled(draw: Callable[..., Figure]) -> Callable[..., Figure]:
@@ -49,5 +50,5 @@ def lines(count: float) -> float:
 def save_figure(figure: Figure, folder: Path, name: str) -> None:
     """Write a PDF with embedded TrueType fonts, and a PNG at 300 dpi."""
     for kind, metadata in ("pdf", {"CreationDate": None}), ("png", {}):
-        with mpl.rc_context({"pdf.fonttype": 42}), staged(folder / f"{name}.{kind}") as draft:
+        with mpl.rc_context(_EMBEDDED), staged(folder / f"{name}.{kind}") as draft:
             figure.savefig(draft, dpi=300, metadata=metadata)

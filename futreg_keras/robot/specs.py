@@ -18,7 +18,8 @@ def action_spec(robot: Robot) -> BoundedArraySpec:
 
 def frame_and_target(shape: tuple[int, ...], targets: int) -> dict[str, BoundedArraySpec]:
     return {
-        "frame": BoundedArraySpec(shape, np.uint8, 0, 255, "frame"),
+        # To sample, TF-Agents adds one to the maximum, which overflows a lone 255 under NumPy 2.
+        "frame": BoundedArraySpec(shape, np.uint8, 0, [255] * 3, "frame"),
         "target": BoundedArraySpec((), np.int32, 0, targets - 1, "target"),
     }
 

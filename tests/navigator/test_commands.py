@@ -6,6 +6,7 @@ from dataclasses import astuple, replace
 from unittest import mock
 
 import cv2
+import keras
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
@@ -130,11 +131,19 @@ def test_a_folder_in_use_and_a_missing_trunk_are_named(home, tmp_path, capsys):
     assert "model.safetensors" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("kind", ["q_plus", "cloning_plus"])
-def test_a_learned_height_is_used_but_never_trusted(home, kind):
+def test_a_folder_that_cannot_be_written_is_named_before_anything_is_read(home, capsys):
+    assert train(home, home / "no data", out := home / "data/robot.toml/policy") == 1
+    assert f"Cannot write {out}" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("kind, dtype", [("q_plus", "float32"), ("cloning_plus", "mixed_float16")])
+def test_a_learned_height_is_used_but_never_trusted(home, kind, dtype, request):
+    keras.config.set_dtype_policy(dtype)
+    request.addfinalizer(lambda: keras.config.set_dtype_policy("float32"))
     runs = replace(cached_dataset(home / "data", "whole"), robot=Robot(radius=0.11))
     trainer = training.Trainer(runs, trunk=home / "trunk")
     policy = trainer.policy(kind)
+    assert {layer.compute_dtype for layer in policy.network._flatten_layers()} == {"float32"}
     assert trainer.camera.height == pytest.approx(0.15, abs=0.025)
     assert "`camera_height` is not known" in policy.problems[0]
     assert np.isfinite(policy.act(runs.exploration[0].frames[0], "<cone>")).all()

@@ -1,7 +1,10 @@
 """A policy's folder opens whole, or says which file is at fault."""
 
+import inspect
 import json
 import shutil
+import subprocess
+import sys
 import unicodedata
 from dataclasses import replace
 from pathlib import Path
@@ -129,6 +132,29 @@ def test_a_layer_that_is_not_imported_is_not_called_damage(tmp_path):
     with pytest.raises(ValueError, match="network.keras cannot be built.*'Mine'") as error:
         fk.load_policy(tmp_path)
     assert len(str(error.value)) < 1000
+
+
+class Doubled(keras.layers.Dense):
+    def call(self, values):
+        return 2 * super().call(values)
+
+
+def test_a_layer_of_ones_own_opens_in_a_new_process_once_it_is_defined(tmp_path):
+    policy = counter(change=lambda outputs: outputs | {"action": Doubled(3)(outputs["values"])})
+    policy.save(tmp_path)
+    program = f"""
+import traceback, futreg_keras as fk, keras, numpy as np
+try:
+    fk.load_policy(".")
+except ValueError:
+    open("message", "w").write(traceback.format_exc())
+{inspect.getsource(Doubled)}
+np.save("action", fk.load_policy(".").act(np.full((8, 8, 3), 51, np.uint8), "cup"))
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    np.testing.assert_allclose(np.load(tmp_path / "action.npy"), policy.act(frame(), "cup"), 1e-5)
+    message = (tmp_path / "message").read_text()
+    assert "class 'Doubled'. Define or import it" in message and "config" not in message
 
 
 def test_a_folder_in_use_is_left_alone(folder):

@@ -7,10 +7,17 @@ import keras
 import nbformat
 import numpy as np
 import pytest
+import tensorflow as tf
 from keras import ops
 from PIL import Image
+from tf_agents.agents import PPOClipAgent
 from tf_agents.drivers.py_driver import PyDriver
+from tf_agents.environments import TFPyEnvironment
+from tf_agents.networks.actor_distribution_network import ActorDistributionNetwork
+from tf_agents.networks.value_network import ValueNetwork
+from tf_agents.specs import sample_spec_nest
 from tf_agents.specs.array_spec import check_arrays_nest
+from tf_agents.trajectories import from_transition
 
 import futreg_keras as fk
 from futreg_keras.layers.action import BestAction, Candidates
@@ -142,6 +149,36 @@ def test_an_exception_in_the_policy_stops_and_records(
         drive(environment, agent)
     assert not robot.armed and server.commands[-1] == (0, 0)
     assert len(fk.read_run(environment.recording)) == 2
+
+
+def test_a_stock_agent_trains_in_the_simulator():
+    tf.random.set_seed(0)
+    environment = TFPyEnvironment(SimulatorEnvironment(protocol="open", seed=100))
+    seen, actions = environment.observation_spec(), environment.action_spec()
+    assert np.ptp(sample_spec_nest(seen)["frame"]) > 250
+
+    def small():
+        old = tf.keras.layers
+        pooled = tf.keras.Sequential([old.Rescaling(1 / 255), old.GlobalAveragePooling2D()])
+        parts = {"frame": pooled, "target": old.Embedding(len(TARGETS), 3)}
+        return dict(preprocessing_layers=parts, preprocessing_combiner=old.Add())
+
+    actor = ActorDistributionNetwork(seen, actions, **small())
+    agent = PPOClipAgent(
+        environment.time_step_spec(),
+        actions,
+        tf.keras.optimizers.Adam(),
+        actor,
+        ValueNetwork(seen, **small()),
+        normalize_observations=False,
+        num_epochs=2,
+    )
+    now, steps, before = environment.reset(), [], actor.get_weights()
+    for _ in range(4):
+        choice = agent.collect_policy.action(now)
+        steps.append(from_transition(now, choice, now := environment.step(choice.action)))
+    loss = agent.train(tf.nest.map_structure(lambda *parts: tf.stack(parts, 1), *steps)).loss
+    assert np.isfinite(loss) and not np.allclose(before[-1], actor.get_weights()[-1])
 
 
 def test_a_fault_in_the_first_step_is_recorded_too(policy, agent, server, connect, tmp_path):

@@ -17,7 +17,7 @@ class Rule(keras.layers.Layer):
     def __init__(self, **kwargs: Any) -> None:
         names = inspect.get_annotations(type(self))
         settings = {name: kwargs.pop(name) for name in names if name in kwargs}
-        super().__init__(**kwargs)
+        super().__init__(**{"dtype": "float32"} | kwargs)  # Never mixed: these are metres.
         self.__dict__.update(settings)
 
     def get_config(self) -> dict[str, Any]:

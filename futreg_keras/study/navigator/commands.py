@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from futreg_keras.data.dataset import Dataset, cached_dataset
-from futreg_keras.data.files import check_free
+from futreg_keras.data.files import check_writable
 from futreg_keras.policy import Policy, load_policy
 from futreg_keras.report.replay import write_report
 from futreg_keras.study.navigator import trunk as trunks
@@ -40,7 +40,7 @@ def train_folder(
 ) -> None:
     """Recordings to a checked policy in the new folder `out`."""
     out = Path(out).expanduser()
-    check_free(out)
+    check_writable(out)
     dataset = _read(data, topics)
     trainer = Trainer(split(dataset)[0], trunk=trunk or trunks.DEFAULT, seed=seed)
     camera = ", ".join(f"{name} {value:.3g}" for name, value in trainer.camera._asdict().items())

@@ -25,6 +25,7 @@ from futreg_keras.layers import losses as common_losses
 from futreg_keras.layers import subpixel
 from futreg_keras.layers.navigation import losses
 from futreg_keras.layers.navigation.floor import FloorScan, free_ahead, scan_limits, widened
+from futreg_keras.layers.precision import built_in_float32
 from futreg_keras.models import blocks, heads
 from futreg_keras.models import trunk as trunk_model
 from futreg_keras.models.navigator import Body, floor_regressor, navigator_network
@@ -220,6 +221,7 @@ class Trainer:
         with np.load(folder / "views.npz") as arrays:
             return dict(arrays)
 
+    @built_in_float32()
     def _trained(self, name: str, depends_on: Any, train: Callable[[], keras.Model]) -> keras.Model:
         def make(folder: Path) -> None:
             print(f"Training the {name}", file=sys.stderr)

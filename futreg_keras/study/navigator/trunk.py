@@ -3,11 +3,17 @@
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import tensorflow as tf
-from huggingface_hub import hf_hub_download
-from safetensors import SafetensorError
+from huggingface_hub import (
+    constants,
+    get_hf_file_metadata,
+    hf_hub_download,
+    hf_hub_url,
+    try_to_load_from_cache,
+)
 from safetensors.numpy import load_file
 from tqdm import trange
 
@@ -17,14 +23,26 @@ from futreg_keras.models.trunk import resnet_trunk
 from futreg_keras.study.training import bfloat16_convolutions
 
 DEFAULT = "timm/resnet18.a1_in1k"
+_REVISIONS = {DEFAULT: "491b427b45c94c7fb0e78b5474cc919aff584bbf"}
 _CREDIT = (
     f"The trunk is the start of {DEFAULT}, by Ross Wightman (Wightman, Touvron and Jégou, 2021), "
     "trained on ImageNet-1k. Apache License 2.0."
 )
 _FILE = "model.safetensors"
 _BATCH = 25
+_CONNECT_SECONDS = 3
 
 Features = dict[str, np.ndarray]
+
+
+def _download(name: str) -> Path:
+    revision = _REVISIONS.get(name)
+    if not isinstance(file := try_to_load_from_cache(name, _FILE, revision=revision), str):
+        # One try first, since the download would retry a hub that is out of reach for long.
+        timeouts: Any = (_CONNECT_SECONDS, constants.HF_HUB_ETAG_TIMEOUT)
+        get_hf_file_metadata(hf_hub_url(name, _FILE, revision=revision), timeout=timeouts)
+        file = hf_hub_download(name, _FILE, revision=revision)
+    return Path(file)
 
 
 class Trunk:
@@ -33,12 +51,13 @@ class Trunk:
     def __init__(self, source: str | Path, shape: tuple[int, ...]) -> None:
         file = Path(source).expanduser() / _FILE
         try:
-            file = file if file.parent.is_dir() else Path(hf_hub_download(str(source), _FILE))
+            file = file if file.parent.is_dir() else _download(str(source))
             self.model = resnet_trunk(load_file(file), shape)
-        except (OSError, ValueError, KeyError, SafetensorError) as error:
+        except Exception as error:  # The hub's transports and safetensors each have their own.
             raise ValueError(
-                f"Cannot get a ResNet-18 from {str(source)!r}. Give its name on huggingface.co or, "
-                f"with no network, a folder that holds its {_FILE}. {error!r}"
+                f"Cannot get a ResNet-18 from {str(source)!r}. Give its name on huggingface.co, "
+                "and try again if the download was cut off. With no network, give a folder with "
+                f"its {_FILE}. {error!r}"
             ) from error
         self.version = checksum(file)
         self.credit = _CREDIT if source == DEFAULT else f"The trunk is from {Path(source).name}."
