@@ -21,8 +21,13 @@ ALIASES = {
 PLAIN = re.compile(r"(mono|rgba?|bgra?|bayer_(?:rggb|bggr|gbrg|grbg))(8|16)")
 
 
+def format_of(image: Any) -> str:
+    """A raw image's `encoding`, or a compressed one's `format`."""
+    return image.format if hasattr(image, "format") else image.encoding
+
+
 def is_depth(encoding: str) -> bool:
-    """Whether a raw image's `encoding`, or a compressed one's `format`, holds distances."""
+    """Whether an image of this encoding or format holds distances."""
     return bool(re.search("16uc1|16sc1|32fc1|64fc1|depth", encoding.lower()))
 
 

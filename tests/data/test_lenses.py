@@ -186,11 +186,13 @@ def test_a_calibration_that_cannot_be_used_is_refused(tmp_path, lens, cause):
     "name, encoding",
     [("camera_info.yaml", "utf-8"), ("ost.yaml", "utf-8-sig"), ("OST.yml", "utf-16")],
 )
-def test_a_folder_of_images_brings_its_calibration(tmp_path, name, encoding):
+def test_a_folder_of_images_or_of_a_bag_brings_its_calibration(tmp_path, name, encoding):
     webcam = Webcam(**BARREL)
     text = webcam.yaml().replace("0.004", "4e-3")
     (webcam.folder(tmp_path / "a") / name).write_text(text, encoding, newline="\r\n")
-    assert_true_to_life(read_run(tmp_path / "a"))
+    (Webcam().bag(picture=webcam.picture()).write(tmp_path) / name).write_text(text, encoding)
+    for folder in "a", "run":
+        assert_true_to_life(read_run(tmp_path / folder))
 
 
 @pytest.mark.parametrize(

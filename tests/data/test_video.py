@@ -6,7 +6,7 @@ import av
 import numpy as np
 import pytest
 from rosbags.typesys import get_types_from_msg
-from test_bags import IMAGE_TIMES, ROS1, ROS2, START, Bag, truth
+from test_bags import IMAGE_TIMES, ROS1, ROS2, START, Bag, assert_right, truth
 
 from futreg_keras.data.dataset import read_dataset
 from futreg_keras.data.readers import read_run
@@ -109,8 +109,9 @@ def test_video_is_a_camera_like_any_other(tmp_path):
     with pytest.raises(ValueError, match="image_topic=.*/dock/image, /image/ffmpeg"):
         read_run(video_bag().camera("/dock/image").save(tmp_path / "b.mcap"))
     twins = video_bag().camera("/image/compressed", "png")
-    twins.messages.pop()
-    assert_shows(read_run(twins.save(tmp_path / "c.mcap")))
+    assert_right(read_run(twins.save(tmp_path / "c.mcap")))
+    del twins.messages[-30:]
+    assert_shows(read_run(twins.save(tmp_path / "d.mcap")))
 
 
 def film(folder, times, name="drive.mp4", header="t,x,y,yaw", turns=0, ticks=range(COUNT), zero=0):

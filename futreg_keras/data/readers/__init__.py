@@ -47,7 +47,7 @@ def read_run(
         raise ValueError(f'`size` must be a number of pixels, "whole" or None. Received: {size!r}')
     files = [file for part in (path, *more_parts) for file in _sources(Path(part).expanduser())]
     try:
-        if not camera_info and not is_bag(files[0]):
+        if not camera_info and not is_bag(path):
             camera_info = find_calibration(files[0].parent)
         calibration = read_calibration(Path(camera_info).expanduser()) if camera_info else None
         if is_bag(files[0]):

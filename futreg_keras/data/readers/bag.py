@@ -17,10 +17,11 @@ from futreg_keras.data.readers.frames import FrameStack, Size
 from futreg_keras.data.readers.mounting import Aim, aim_of
 from futreg_keras.data.readers.plausibility import never_moves
 from futreg_keras.data.readers.video import UNDECODED, decoder_of, packet_frames
-from futreg_keras.data.ros_images import is_depth, message_samples
+from futreg_keras.data.ros_images import format_of, is_depth, message_samples
 from futreg_keras.data.run import Run
 
-IMAGES = ("sensor_msgs/Image", "sensor_msgs/CompressedImage", FFMPEG, FOXGLOVE)
+VIDEO = (FFMPEG, FOXGLOVE)
+IMAGES = ("sensor_msgs/Image", "sensor_msgs/CompressedImage", *VIDEO)
 CAMERA_INFO = ("sensor_msgs/CameraInfo",)
 ODOMETRY = ("nav_msgs/Odometry",)
 TF = ("tf2_msgs/TFMessage", "tf/tfMessage")
@@ -91,9 +92,8 @@ def read_bag(
     stack = FrameStack(bag.counts[topic], size, calibration, aim)
     images = _read_images(files, bag.kept[topic][0], stack)
     frames = stack.finish()
-    notes += remarks + [f"it was split into {len(files)} parts, which were joined"] * (
-        len(files) > 1
-    )
+    notes += remarks
+    notes += [f"it was split into {len(files)} parts, which were joined"] * (len(files) > 1)
     notes += [UNFINISHED] * unfinished + stack.notes
     dropped = {UNDECODED: bag.counts[topic] - len(frames)}
     return aligned_run(frames, images, track, notes, place | stack.camera, dropped)
@@ -113,7 +113,7 @@ def _read_images(files: Sequence[Path], first: Message, stack: FrameStack) -> St
     pictures: Iterator[Any] = enumerate(partial(message_samples, image) for image in parsed())
     if decoder := decoder_of(first.parse()):
         pictures = packet_frames(decoder, parsed())
-    elif first.type in (FFMPEG, FOXGLOVE):
+    elif first.type in VIDEO:
         raise ValueError(f"the video on {first.topic} is none of H.264, H.265, VP9 and AV1")
     for number, samples in pictures:
         try:
@@ -137,10 +137,8 @@ def _place_camera(
     frame = getattr(first, "header", first).frame_id.strip("/")
     if frame not in bag.mounts or frame == bag.base:
         return {}, Aim(), []
-    (aim, notes), (ahead, _, height) = (
-        aim_of(frame, bag.mounts[frame]),
-        bag.mounts[frame].translation,
-    )
+    aim, notes = aim_of(frame, bag.mounts[frame])
+    ahead, _, height = bag.mounts[frame].translation
     place = {"camera_ahead": ahead, "camera_pitch": aim.pitch, "roll": 90 * aim.quarter_turns}
     if "footprint" in bag.base:
         base_height = 0.0
@@ -182,10 +180,12 @@ def _choose_camera(bag: _Contents, name: str | None) -> str:
     if name:
         return bag.named("image_topic", name, IMAGES)
     cameras: dict[str, str] = {}
-    # Of one camera's several topics, the one with the most frames comes last and stays.
-    for topic in sorted(bag.topics(IMAGES)[::-1], key=bag.counts.__getitem__):
-        first = bag.kept[topic][0].parse()
-        if not is_depth(first.format if hasattr(first, "format") else first.encoding):
+    videos = bag.topics(VIDEO)
+    # Of one camera's topics, the one with the most frames comes last and stays. Video's count half.
+    for topic in sorted(
+        bag.topics(IMAGES)[::-1], key=lambda t: bag.counts[t] / (1 + (t in videos))
+    ):
+        if topic in videos or not is_depth(format_of(bag.kept[topic][0].parse())):
             cameras[TRANSPORT.sub("", topic)] = topic
     if not cameras:
         raise ValueError(f"no camera images were found. {bag}")

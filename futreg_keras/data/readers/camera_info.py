@@ -69,7 +69,7 @@ def find_calibration(folder: Path) -> Path | None:
 def read_calibration(file: Path) -> Calibration:
     try:
         # Every value as text, since YAML 1.1 does not take 1e-05 for a number.
-        stated = yaml.load(file.read_bytes(), yaml.BaseLoader)
+        stated = yaml.load(file.read_bytes(), yaml.BaseLoader) or {}
         matrix, distortion = (
             np.array(stated[key]["data"], float).ravel()
             for key in ("camera_matrix", "distortion_coefficients")

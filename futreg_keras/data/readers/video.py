@@ -8,7 +8,7 @@ from typing import Any
 import av
 import numpy as np
 
-from futreg_keras.data.ros_images import check_size
+from futreg_keras.data.ros_images import check_size, format_of
 
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi")
 # By what a message may call its codec: "h264", "libx264" or "hevc_nvenc;yuv420p", say.
@@ -18,8 +18,8 @@ UNDECODED = "with no key frame to decode from"
 
 def decoder_of(message: Any) -> str | None:
     """FFmpeg's name for the codec of a message of video; None for a picture by itself."""
-    name = message.format if hasattr(message, "format") else message.encoding
-    return next((DECODERS[key] for key in DECODERS if re.search(key, name.lower())), None)
+    name = format_of(message).lower()
+    return next((DECODERS[key] for key in DECODERS if re.search(key, name)), None)
 
 
 def packet_frames(decoder: str, packets: Iterable[Any]) -> Iterator[tuple[int, np.ndarray]]:
