@@ -1,6 +1,6 @@
 """A robot's size, camera and step, as one value."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from typing import Any
 
@@ -81,7 +81,7 @@ class Robot:
     max_turn: float = 30.0
     aspect: float = 4 / 3
     faults: bool = True
-    lens: Lens | None = None
+    lens: Lens | None = field(default=None, repr=False)  # A trial's label is a hash of the repr.
 
     def __post_init__(self) -> None:
         if self.lens is not None:
