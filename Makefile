@@ -43,12 +43,12 @@ install: .venv/installed
 	$(PEER)/pip install -r requirements-bench.txt
 	touch $@
 
-# make reproduce [PROFILE=quick|paper] [DATA=folder] [OUT=folder]
+# make reproduce [PROFILE=paper|quick] [DATA=folder] [OUT=folder]
 reproduce: install
 	@$(BIN)/futreg reproduce \
 		$${PROFILE:+"--profile=$$PROFILE"} $${DATA:+"--data=$$DATA"} $${OUT:+"--out=$$OUT"}
 
-# The notebooks' stored outputs are those of the quick profile in the simulated office.
+# The notebooks' stored outputs are those of the paper profile in the simulated office.
 test: install
 	$(PLAIN) $(BIN)/pytest tests
 	$(PLAIN) $(BIN)/pytest --nbval notebooks
@@ -71,5 +71,4 @@ bench: install .venv-bench/installed
 	$(BIN)/python benchmarks/one_core.py
 	$(BIN)/python benchmarks/calls.py
 	$(BIN)/python benchmarks/commands.py
-	$(BIN)/python benchmarks/paper.py
 	$(BIN)/python -m scripts.redraw

@@ -16,11 +16,10 @@ from futreg_keras.robot.ros_robot import RosRobot
 from futreg_keras.robot.simulated import SimulatedRobot
 from futreg_keras.robot.simulator_environment import SimulatorEnvironment
 from futreg_keras.sim.trials import Episode, draw_trial
-from futreg_keras.study.shipped import ShippedStudy
 
 SEED = 7  # of trials that nothing was tuned on
 
-policy, scene = fk.load_policy(), ShippedStudy().policy("scene_conv")
+policy, scene = fk.load_policy(), fk.Study().policy("scene_conv")
 agent = as_py_policy(policy)
 frame = Episode(draw_trial("paper", "cone", 0, SEED)).observe()
 office = gymnasium.make("futreg_keras:Office-v0")

@@ -22,10 +22,11 @@ import pandas as pd
 
 import futreg_keras as fk
 from futreg_keras.models import regressors, scorers
-from futreg_keras.profiles import PAPER, QUICK
+from futreg_keras.profiles import PAPER
 
 HERE = Path(__file__).parent
-ROUNDS, UPDATES, PEER_UPDATES, DECISIONS = 7, QUICK.regressor_updates, 100, 300
+ROUNDS, UPDATES, PEER_UPDATES, DECISIONS = 5, 800, 200, 100
+BATCH = 8  # as `recipes.train_regressor` has it
 # What `import futreg_keras` asks of malloc, for the peer too.
 MALLOC = {
     "MALLOC_TRIM_THRESHOLD_": str(512 << 20),
@@ -49,12 +50,26 @@ def scene_conv(study: fk.Study) -> fk.Policy:
     """With random weights. None is zero, or a compiler could drop work that a trained one does."""
     keras.utils.set_random_seed(0)
     spec = study.spec
-    coder = regressors.autoencoder(spec)
-    regressor = regressors.future_regressor(coder, regressors.conv_dynamics, spec)
+    regressor = regressors.scene_regressor(regressors.conv_dynamics, spec)
     scorer = scorers.value_of_futures(regressor, scorers.value_cnn(spec), spec)
     rng = np.random.default_rng(0)
     scorer.set_weights([one + rng.normal(0, 0.01, one.shape) for one in scorer.get_weights()])
     return fk.Policy(scorers.policy_network(scorer, spec), study.targets, regressor)
+
+
+def weights(part: keras.Model) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Each layer's kernel and bias, with any batch normalisation after it folded in."""
+    every = part._flatten_layers()
+    norms = {
+        id(one.input): one for one in every if isinstance(one, keras.layers.BatchNormalization)
+    }
+    for layer in every:
+        if isinstance(layer, keras.layers.Conv2D) and not layer.use_bias:
+            gain, shift, mean, variance = (norm := norms[id(layer.output)]).get_weights()
+            gain = gain / np.sqrt(variance + norm.epsilon)
+            yield layer.kernel.numpy() * gain, shift - mean * gain
+        elif isinstance(layer, keras.layers.Conv2D | keras.layers.Dense):
+            yield layer.kernel.numpy(), layer.bias.numpy()
 
 
 @contextmanager
@@ -66,14 +81,14 @@ def peer(python: str, study: fk.Study, policy: fk.Policy) -> Iterator[Callable[[
     arrays["action_scale"] = np.float32(study.spec.action_scale)
     arrays["values"] = policy.decide(pairs.frames[0], policy.targets[0])["values"]
     arrays["candidates"] = policy.candidates
-    for part in "encoder", "dynamics", "decoder", "value":
-        weights = iter(policy.network.get_layer("value_of_futures").get_layer(part).get_weights())
-        for kernel in weights:
-            if kernel.ndim == 3:
-                arrays["queries"] = kernel
-            else:
-                arrays[f"{part} {kernel.shape} kernel"] = kernel
-                arrays[f"{part} {kernel.shape} bias"] = next(weights)
+    value = policy.network.get_layer("value_of_futures").get_layer("value")
+    (queries,) = [one for one in value.get_weights() if one.ndim == 3]
+    arrays["queries"] = queries - queries.mean(0)
+    for part in *map(policy.regressor.get_layer, ("encoder", "dynamics", "decoder")), value:
+        for kernel, bias in weights(part):
+            name = f"{part.name} {kernel.shape}"
+            name += " again" * (f"{name} kernel" in arrays)
+            arrays |= {f"{name} kernel": kernel, f"{name} bias": bias}
     with tempfile.TemporaryDirectory() as scratch:
         np.savez(f"{scratch}/peer.npz", **arrays)
         command = [python, str(HERE / "torch_peer.py"), f"{scratch}/peer.npz"]
@@ -89,10 +104,10 @@ def peer(python: str, study: fk.Study, policy: fk.Policy) -> Iterator[Callable[[
 
 def train(study: fk.Study) -> float:
     """Frames a second through `fit()`, once the graph is traced."""
-    with cold(study, autoencoder_updates=1, regressor_updates=UPDATES, validation_batches=0):
+    with cold(study, regressor_updates=UPDATES, validation_batches=0):
         curve = study.curves("conv_regressor")["conv_regressor"]
     updates, seconds = curve[["updates", "seconds"]].to_numpy().T
-    return 32 * (updates[-1] - updates[0]) / (seconds[-1] - seconds[0])
+    return BATCH * (updates[-1] - updates[0]) / (seconds[-1] - seconds[0])
 
 
 def decide(policy: fk.Policy, frames: np.ndarray) -> float:

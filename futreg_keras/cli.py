@@ -37,8 +37,8 @@ def main(argv: list[str] | None = None) -> int:
     command.add_argument(
         "--profile",
         choices=PROFILES,
-        default=os.environ.get("FUTREG_PROFILE") or "quick",
-        help="how much data and training (default: $FUTREG_PROFILE, or quick)",
+        default=os.environ.get("FUTREG_PROFILE") or "paper",
+        help="quick is only a smoke test (default: $FUTREG_PROFILE, or paper)",
     )
     command.add_argument(
         "--data",

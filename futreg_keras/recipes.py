@@ -77,7 +77,7 @@ def train_state_regressor(study: Study, dynamics: Callable) -> tuple[keras.Model
     return regressor, history
 
 
-def train_baseline(study: Study, build: Callable, rate: float = 4e-3) -> tuple[Policy, History]:
+def train_baseline(study: Study, build: Callable, rate: float = 6e-3) -> tuple[Policy, History]:
     keras.utils.set_random_seed(study.seed)
     scorer = build(study.spec)
     train, validation = study.decisions(scorer, batch_size=32, cost=cost)
@@ -97,8 +97,8 @@ def train_value(study: Study, enc: keras.Model | None = None) -> tuple[keras.Mod
     frame, target = frame_input(study.frame_size), target_input()
     seen = enc(frame) if enc else frame
     trainer = keras.Model({"frame": frame, "target": target}, {"value": value([seen, target])})
-    train, validation = study.goals(trainer, batch_size=32, cost=partial(cost, per_radian=1.0))
-    schedule = Schedule(study.profile.decision_updates, rate=4e-3)
+    train, validation = study.goals(trainer, batch_size=32, cost=partial(cost, per_radian=2.0))
+    schedule = Schedule(study.profile.decision_updates, rate=6e-3)
     with on_all_devices(trainer) as model:
         model.compile(schedule.adam(), {"value": "mae"}, **schedule.for_compile)
         history = model.fit(train, validation_data=validation, **schedule.for_fit)
@@ -108,11 +108,11 @@ def train_value(study: Study, enc: keras.Model | None = None) -> tuple[keras.Mod
 def train_on_futures(
     study: Study, regressor: keras.Model, value: keras.Model, compared: int = 4
 ) -> tuple[keras.Model, History]:
-    """Teaches `value` to rank what `regressor` imagines. The regressor does not change."""
+    """Teaches `value` to rank what `regressor` imagines, and returns the policy's network."""
     keras.utils.set_random_seed(study.seed)
     scorer = value_of_futures(regressor, value, study.spec, compared)
     train, validation = study.decisions(scorer, batch_size=12, cost=cost, compared=compared)
-    schedule = Schedule(study.profile.imagined_updates, rate=4e-3)
+    schedule = Schedule(study.profile.imagined_updates, rate=6e-3)
     with frozen(regressor), on_all_devices(scorer) as model:
         model.compile(schedule.adam(), {"values": choice_loss}, **schedule.for_compile)
         history = model.fit(train, validation_data=validation, **schedule.for_fit)
@@ -128,5 +128,6 @@ def train_state_policy(study: Study, regressor: keras.Model) -> tuple[Policy, Hi
     enc, predicted = parts(regressor, "encoder", "next_state")
     with frozen(enc):
         value, _ = train_value(study, enc)
-    network, history = train_on_futures(study, keras.Model(regressor.input, predicted.output), value)
+    undecoded = keras.Model(regressor.input, predicted.output)
+    network, history = train_on_futures(study, undecoded, value)
     return Policy(network, study.targets, regressor, study.robot), history

@@ -20,6 +20,7 @@ _ROOT = _PACKAGE.parent if _IN_CHECKOUT else _PACKAGE
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3
 _STDERR_LOCK = threading.RLock()  # Or two threads could leave it discarded for good.
 _DRAWS_INLINE = re.compile("inline|ipympl|widget")
+_MOST_THREADS = 4  # The work is small, and a camera and a robot need cores too.
 IMPORT_FIRST = "Restart Python (or the notebook's kernel) and import futreg_keras first."
 
 
@@ -37,6 +38,12 @@ def published() -> Path:
 def notebooks() -> Path:
     """The folder of notebooks as they ship."""
     return _ROOT / "notebooks"
+
+
+def threads() -> int:
+    """How many to use for work that TensorFlow does not spread by itself."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(cores or 1, _MOST_THREADS)
 
 
 def headless() -> bool:

@@ -5,31 +5,14 @@ from futreg_keras.report.captions import DOTS, ERRORS, INTERVALS, SCORES
 
 _ENDED = captions.CAPTIONS["table_outcomes"]
 _PAIRED = captions.CAPTIONS["table_comparisons"]
-_IMITATION = "No model trained on wrong names."
 
 _SIMULATED = captions.CAPTIONS | {
     "table_protocols": f"Success in percent on each protocol, with {INTERVALS}",
     "table_summary": "Mean success in percent on each protocol.",
-    "table_tuning": (
-        "Success in percent at three learning rates, in 210 trials that are not among the "
-        f"published ones, with the last validation loss in brackets. {_IMITATION}"
+    "table_verdict": (
+        "The paper's task for three models and a variation of each, with one training seed, in "
+        f"percent, with {INTERVALS} SSIM is that of the policy's regressor."
     ),
-    "table_fair": (
-        "The paper's task with equal labels, equal training time, plain concatenation and sharper "
-        f"futures, in percent, with {INTERVALS} {_IMITATION}"
-    ),
-    "table_fair_comparisons": f"{_PAIRED} {_IMITATION}",
-    "table_wrong_names": (
-        "Success, and collisions in the paper's task, in percent, for three training seeds without "
-        "and with frames under another target's name, which teach a model to turn and look. "
-        f"Brackets are {INTERVALS}"
-    ),
-    "table_conditions": (
-        "Success in percent in the paper's task with 4, 8 or 28 demonstrations of each target, "
-        f"and with a TurtleBot3-like robot in a scanned room, with {INTERVALS} The third column "
-        f"has three seeds, and the others one. {_IMITATION}"
-    ),
-    "table_condition_comparisons": f"{_PAIRED} {_IMITATION}",
     "table_navigation": f"Success in percent in the office, with {INTERVALS}",
     "table_navigation_summary": (
         "The geometric policy on two robots: the percentage of each protocol's trials that ended "
@@ -60,11 +43,6 @@ _SIMULATED = captions.CAPTIONS | {
         "frame. The dart points where the robot faced at the start."
     ),
     "protocols": f"Success on each protocol. {DOTS}",
-    "demonstrations": (
-        "Success in the paper's task against the demonstrations of each target that a model "
-        f"trained on. Dots are means, and lines through them are {INTERVALS} Only the last have "
-        f"three seeds. {_IMITATION}"
-    ),
     "navigation": (
         "The geometric policy at six steps of one trial. Above: its frame, with what it takes for "
         "floor in green. Below: its map, in which it faces up, obstacles are black and what it has "

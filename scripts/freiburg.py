@@ -9,22 +9,22 @@ import argparse
 import dataclasses
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pandas as pd
 
 import futreg_keras as fk
 from futreg_keras.data.pairs import Pairs
-from futreg_keras.layers import GroundCamera
 from futreg_keras.poses import relative
-from futreg_keras.profiles import PROFILES
+from futreg_keras.profiles import PAPER
 from futreg_keras.report import tables
 from futreg_keras.study import evaluation
-from futreg_keras.study.library import LEARNED
+from futreg_keras.study.library import PAPER_MODELS
 
 FIELD_OF_VIEW = 41.8  # of the central square of a 4:3 frame that is 54 degrees wide
 DEMONSTRATION_FRAMES = 25  # about 3 m, like a simulated one
-# For the prediction scores. Table 1 is from the `quick` profile, as the notebooks make it.
-TRAINING = {"autoencoder_updates": 600, "regressor_updates": 1000, "geometric_updates": 1000}
+# A quarter of the usual training for the policies, since these demonstrations are few.
+PROFILE = dataclasses.replace(PAPER, decision_updates=800, imagined_updates=800)
 
 
 def lay_out(recording, folder, train, held_out):
@@ -53,18 +53,25 @@ def in_new_places(poses, known):
 
 def rotate(inputs):
     """A control with no learning: turn the frame by the action."""
-    flat, turn = np.zeros_like(inputs["frame"][..., :1]), inputs["action"] * np.float32([0, 0, 1])
-    return GroundCamera(FIELD_OF_VIEW, 0)(inputs["frame"], flat, turn, operation="forward").numpy()[
-        ..., :3
-    ]
+    side = inputs["frame"].shape[1]
+    focal, middle = side / 2 / np.tan(np.radians(FIELD_OF_VIEW) / 2), (side - 1) / 2
+    camera = np.array([[focal, 0, middle], [0, focal, middle], [0, 0, 1]])
+    turned = []
+    for frame, (_, _, turn) in zip(inputs["frame"], inputs["action"], strict=True):
+        move = camera @ cv2.Rodrigues(np.array([0.0, turn, 0.0]))[0] @ np.linalg.inv(camera)
+        turned.append(
+            cv2.warpPerspective(frame, move, (side, side), borderMode=cv2.BORDER_REPLICATE)
+        )
+    return np.array(turned)
 
 
-def prediction_scores(study, kinds):
+def prediction_scores(study):
     run = study.held_out.exploration[0]
     rows = np.arange(len(run) - 2)
     new = in_new_places(run.poses[rows], study.dataset.split()[0].exploration[0].poses)
-    regressors = {f"{kind}_regressor": study.regressor(kind) for kind in kinds}
-    print("Learned camera:", regressors["geometric_regressor"].get_layer("camera").calibration())
+    regressors = {
+        f"{kind}_regressor": study.regressor(kind) for kind in ("linear", "conv", "state")
+    }
     parts = []
     for places, chosen in ("all", rows), ("new", rows[new]):
         pairs = two_frames_ahead(run, chosen)
@@ -79,31 +86,11 @@ def prediction_scores(study, kinds):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("recording", type=Path, help="the folder with poses.csv and frames/")
-    parser.add_argument(
-        "--validate",
-        type=int,
-        metavar="UPDATES",
-        help="score the geometric regressor on rows 1200-1399 instead, and publish nothing",
-    )
-    options = parser.parse_args()
-    folder, profile = fk.runtime.workspace() / "freiburg", PROFILES["quick"]
-    if options.validate:
-        data = lay_out(
-            options.recording,
-            folder.with_name("freiburg-validation"),
-            slice(1195),
-            slice(1200, 1400),
-        )
-        profile = dataclasses.replace(profile, geometric_updates=options.validate)
-        study = fk.Study(profile, data, use_saved=False)
-        print(prediction_scores(study, ["geometric"]).to_string())
-        return
-
-    data = lay_out(options.recording, folder, slice(1400), slice(1405, None))
-    longer = fk.Study(dataclasses.replace(profile, **TRAINING), data, use_saved=False)
-    scores = prediction_scores(longer, ["linear", "conv", "state", "geometric"])
-    study = fk.Study(profile, data, use_saved=False)
-    policies = {name: study.policy(name) for name in LEARNED}
+    folder = fk.runtime.workspace() / "freiburg"
+    data = lay_out(parser.parse_args().recording, folder, slice(1400), slice(1405, None))
+    study = fk.Study(PROFILE, data, use_saved=False)
+    scores = prediction_scores(study)
+    policies = {name: study.policy(name) for name in PAPER_MODELS}
     errors = evaluation.action_errors(study, policies)
     figures = fk.runtime.published()
     scores.round(5).to_csv(figures / "freiburg_prediction_scores.csv", index=False)

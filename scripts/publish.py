@@ -5,7 +5,6 @@ import dataclasses
 import io
 import json
 import platform
-import shutil
 from importlib.metadata import version
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -22,8 +21,9 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 SEEDS = (0, 1, 2)
+STAGES = ("autoencoder", "linear_regressor", "conv_regressor", "state_regressor", "value")
 HARDER = ("search", "clutter", "new_room")
-HARDER_TRIALS = 20  # of each target
+TRIALS, HARDER_TRIALS = 50, 20  # of each target
 
 
 def _keep(folder: Path, name: str, table: pd.DataFrame, seed: int) -> None:
@@ -40,12 +40,17 @@ def _keep_samples(study: "Study", trials: pd.DataFrame, folder: Path) -> None:
     imagining = ("scene_linear", "scene_conv", "state_conv")
     policies = {name: study.policy(name) for name in ("q", *imagining)}
     regressors = {name: policies[name].regressor for name in imagining}
-    regressors["geometric_regressor"] = study.regressor("geometric")
     own = trials[trials.model == "scene_conv"]
+    drive = samples.trajectory(study, policies["scene_conv"], own)
+    steps = [
+        samples.decision(policies["scene_conv"], frame, drive["target"])
+        for frame in drive["frames"][:-1]
+    ]
     arrays = {
+        "decisions": {key: np.array([step[key] for step in steps]) for key in steps[0]},
         "futures": samples.futures(study, regressors),
         "values": samples.values(study, {n: policies[n] for n in ("q", *imagining[:2])}),
-        "trajectory": samples.trajectory(study, policies["scene_conv"], own),
+        "trajectory": drive,
         "failures": samples.failures(study, policies["scene_conv"], own),
     }
     for name, sample in arrays.items():
@@ -73,41 +78,32 @@ def record(study: "Study", folder: Path) -> None:
     """Train and run whatever is not cached, and write this seed's records.
 
     Every seed gives every model's scores and protocols. The first also gives the controls, which
-    learn nothing, the geometric regressor, the learning curves, the pictures and the weights that
-    ship.
+    learn nothing, the learning curves and the pictures.
     """
     from futreg_keras import load_policy
-    from futreg_keras.study import evaluation, experiments, shipped
-    from futreg_keras.study.library import RECIPES
+    from futreg_keras.study import evaluation, experiments
     from futreg_keras.study.navigator.guard import with_guard
-    from futreg_keras.study.navigator.training import KINDS
 
     first = study.seed == SEEDS[0]
     policies = {name: study.policy(name) for name in study.policy_names()}
-    kinds = ("linear", "conv", "state", *["geometric"] * first)
-    regressors = {f"{kind}_regressor": study.regressor(kind) for kind in kinds}
-    regressors |= {name: policies[name].regressor for name in ("scene_linear", "scene_conv")}
+    regressors = {name: one.regressor for name, one in policies.items() if one.regressor}
     scores = evaluation.prediction_scores(regressors, study.pairs(study.held_out))
     errors = evaluation.action_errors(study, policies)
-    parts = [experiments.table2_trials(study)]
+    parts = [experiments.table2_trials(study, TRIALS)]
     for name in *policies, "expert":
         parts.append(experiments.trials_of(study, name, HARDER, trials=HARDER_TRIALS))
     guarded = with_guard(policies["scene_conv"], load_policy())
-    for protocol, count in ("paper", None), ("clutter", HARDER_TRIALS):
+    for protocol, count in ("paper", TRIALS), ("clutter", HARDER_TRIALS):
         parts.append(experiments.trials_of(study, "scene_conv_guarded", [protocol], guarded, count))
     trials = pd.concat(parts, ignore_index=True)
 
     records = {"prediction_scores": scores, "action_errors": errors, "trials": trials}
     if first:
-        curves = pd.concat(
-            study.curves(*(name for name in RECIPES if name not in KINDS)), names=["model"]
-        ).reset_index(0)
+        curves = pd.concat(study.curves(*STAGES, *policies), names=["model"]).reset_index(0)
         records["curves"] = curves.drop(columns="seconds")
         _keep_samples(study, trials, folder)
-        shutil.rmtree(shipped.FOLDER, ignore_errors=True)
-        shipped.write(policies)
     else:
-        controls = ["copy", "constant", *experiments.CONTROLS]
+        controls = ["copy", "constant", "steady_expert", *experiments.CONTROLS]
         records = {name: table[~table.model.isin(controls)] for name, table in records.items()}
     for name, table in records.items():
         _keep(folder, name, table, study.seed)

@@ -2,15 +2,11 @@
 
 import subprocess
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
 from futreg_keras.data.files import write_file
-from futreg_keras.profiles import PAPER
-
-IMITATION = replace(PAPER, wrong_names=0.0)  # As in the paper, demonstrations teach all there is.
 
 
 def commit() -> str:

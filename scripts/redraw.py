@@ -8,20 +8,23 @@ It also rewrites each table that README.md or a page of docs/ holds between thes
 The name is a key of `all_tables` or `page_tables`. Models after the colon, if any, pick its rows.
 """
 
+import io
 import re
+from collections.abc import Mapping
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from PIL import Image
 
 from futreg_keras import runtime
 from futreg_keras.body import PRESETS
 from futreg_keras.data.files import write_file
 from futreg_keras.report import architectures, charts, pictures, tables
 from futreg_keras.report.floats import save_float
-from futreg_keras.report.names import in_order, label
+from futreg_keras.report.names import label
 from futreg_keras.report.statistics import complete, interval
 from scripts import captions
 
@@ -29,7 +32,6 @@ ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 MARKED = re.compile(r"^(<!-- table ([\w-]+):?(.*?)-->\n).*?^(<!-- end table -->)", re.M | re.S)
 
-TRAINED_ON = 28  # demonstrations of each target in the `paper` profile; four more validate
 OWN_STOP = ("open", "blocked", "hidden", "absent")
 CHARTED = ("paper", "search", "clutter", "new_room")
 # Each is (model, other model, protocol). One with no records is left out.
@@ -40,23 +42,9 @@ COMPARISONS = {
         ("scene_linear", "q", "paper"),
         ("scene_conv", "state_conv", "paper"),
         ("scene_conv", "cloning", "paper"),
-        ("scene_conv", "cloning_labels", "paper"),
         ("scene_conv", "scene_conv_wrong_name", "paper"),
         ("scene_conv_guarded", "scene_conv", "paper"),
         ("scene_conv_guarded", "scene_conv", "clutter"),
-    ],
-    "table_fair_comparisons": [
-        ("scene_conv", "q_equal_labels", "paper"),
-        ("scene_conv", "q_equal_time", "paper"),
-        ("scene_plain", "scene_linear", "paper"),
-        ("scene_conv", "scene_plain", "paper"),
-        ("scene_geometric", "scene_conv", "paper"),
-        ("scene_geometric", "q", "paper"),
-    ],
-    "table_condition_comparisons": [
-        ("scene_conv", other, condition)
-        for other in ("q", "scene_linear")
-        for condition in ("4 demos", "8 demos", "Scanned room")
     ],
     "table_navigation_comparisons": [
         (*pair, protocol)
@@ -70,10 +58,7 @@ CASES = {
     "demonstrations_1": "One demonstration",
     "wrong_height": "Camera twice as high",
 }
-CURVES = (
-    *("autoencoder", "linear_regressor", "conv_regressor", "state_regressor", "cloning"),
-    *("cloning_labels", "q", "value", "scene_linear", "scene_conv", "state_conv"),
-)
+_MILLISECONDS, _LAST_MILLISECONDS = 1000, 2500  # for each picture of an animation
 
 
 def _read(records: Path, name: str) -> pd.DataFrame:
@@ -145,59 +130,14 @@ def navigation_tables(trials: pd.DataFrame) -> dict[str, pd.DataFrame]:
     return made
 
 
-def _by_demonstrations(records: Path) -> pd.DataFrame:
-    few = _trials(*sorted(records.glob("verdict/demonstrations_*.csv")))
-    usual = _trials(records / "verdict/imitation.csv")
-    usual = usual[(usual.protocol == "paper") & usual.model.isin(few.model)]
-    return pd.concat([few, usual.assign(demonstrations=TRAINED_ON)], ignore_index=True)
-
-
-def _tuning(records: Path) -> pd.DataFrame:
-    tries = pd.concat(map(pd.read_csv, records.glob("tuning/*.csv")))
-    tries["cell"] = tries.apply(
-        lambda row: f"{row.success:.1f} ({row.validation_loss:.2f})", axis=1
-    )
-    table = tries.pivot(index="model", columns="rate", values="cell").loc[in_order(tries.model)]
-    return table.rename(index=label, columns="Rate {}".format).rename_axis("Model")
-
-
-def _wrong_names(without: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
-    """The same models in the same trials, trained without wrong names and with them."""
-    same = trials[trials.model.isin(without.model) & trials.protocol.isin(without.protocol)]
-    parts = []
-    for answer, own in ("no", without), ("yes", same):
-        part = tables.protocol_table(own).drop(columns="Seeds, trials")
-        part.insert(0, "Wrong names", answer)
-        part.insert(2, "Collided", tables.table2(own).Collided)
-        parts.append(part)
-    return pd.concat(parts).loc[parts[0].index]
-
-
-def verdict_tables(trials: pd.DataFrame, records: Path) -> dict[str, pd.DataFrame]:
-    """The tables of docs/verdict.md."""
-    names = ("equal_labels", "equal_time", "plain", "sharp")
-    imitation = _trials(records / "verdict/imitation.csv")
-    usual = imitation.query("protocol == 'paper' and model in ('q', 'scene_linear', 'scene_conv')")
-    fair = pd.concat([usual, _trials(*(records / f"verdict/{name}.csv" for name in names))])
-    swept = _by_demonstrations(records).sort_values("demonstrations", kind="stable")
-    # Each condition takes a protocol's place, and so gets a column.
-    conditions = pd.concat(
-        [
-            swept.assign(protocol=swept.demonstrations.map("{:.0f} demos".format)),
-            _trials(records / "verdict/gallery.csv").assign(protocol="Scanned room"),
-        ]
-    ).drop(columns=["robot", "world"])
-    compared = _compared(conditions, "table_condition_comparisons")
-    return {
-        "table_tuning": _tuning(records),
-        "table_fair": tables.table2(fair).drop(columns="Paper (real)"),
-        "table_fair_comparisons": _compared(fair, "table_fair_comparisons").drop(
-            columns="Protocol"
-        ),
-        "table_wrong_names": _wrong_names(imitation, trials),
-        "table_conditions": tables.protocol_table(conditions).drop(columns="Seeds, trials"),
-        "table_condition_comparisons": compared.rename(columns={"Protocol": "Condition"}),
-    }
+def verdict_table(trials: pd.DataFrame, records: Path) -> pd.DataFrame:
+    """Each experiment beside the model that it varies, with the same training seed."""
+    varied = _trials(*sorted(records.glob("verdict/*.csv")))
+    usual = trials.query("seed == 0 and model in ('cloning', 'q', 'scene_conv')")
+    scores = _read(records, "prediction_scores").query("seed == 0 and actions == 'true'")
+    ssim = pd.concat([scores, varied]).groupby("model").ssim.first().dropna()
+    table = tables.table2(pd.concat([usual, varied])).drop(columns="Paper (real)")
+    return table.assign(SSIM=ssim.rename(label).map("{:.3f}".format)).fillna("–")
 
 
 def all_tables(records: Path) -> dict[str, pd.DataFrame]:
@@ -217,9 +157,11 @@ def all_tables(records: Path) -> dict[str, pd.DataFrame]:
         "table_freiburg_new_places": tables.prediction_table(real[real.places == "new"]),
         "table_freiburg_actions": tables.table1(real_errors, "real").iloc[:, :2],
         "table_comparisons": _compared(trials, "table_comparisons"),
+        "table_in_view": tables.in_view_table(trials),
+        "table_verdict": verdict_table(trials, records),
         "table_summary": _means(pd.concat([trials, shipped])),
     }
-    made |= verdict_tables(trials, records) | navigation_tables(navigation)
+    made |= navigation_tables(navigation)
     return {name: table for name, table in made.items() if len(table)}
 
 
@@ -261,6 +203,25 @@ def _navigation(sample: dict[str, np.ndarray]) -> Figure:
     return pictures.grid({"Frame": sample["frames"], "Map": sample["maps"]}, [*sample["titles"]])
 
 
+def _step(steps: Mapping[str, np.ndarray], number: int) -> dict[str, np.ndarray]:
+    step = {key: array[number] for key, array in steps.items()}
+    return step | {"title": f"{step['title']}, step {number + 1}"}
+
+
+def animate(records: Path, folder: Path) -> None:
+    """The README's first picture: each decision of Figure 2's drive."""
+    steps, frames = dict(np.load(records / "decisions.npz")), []
+    for number in range(len(steps["frame"])):
+        figure = pictures.decision(_step(steps, number), font_size=10)
+        figure.savefig(file := io.BytesIO(), dpi=120)
+        plt.close(figure)
+        frames.append(
+            Image.open(file).convert("RGB").quantize(255, Image.Quantize.MAXCOVERAGE, 100)
+        )
+    times = [_MILLISECONDS] * (len(frames) - 1) + [_LAST_MILLISECONDS]
+    frames[0].save(folder / "decisions.gif", append_images=frames[1:], duration=times, loop=0)
+
+
 def all_figures(records: Path) -> dict[str, Figure]:
     """Each figure for which there are records."""
     trials, curves = _trials(records / "trials.csv"), _read(records, "curves")
@@ -270,6 +231,7 @@ def all_figures(records: Path) -> dict[str, Figure]:
         ("figure1_architectures", architectures.architectures, "futures"),
         ("figure2_trajectory", pictures.trajectory, "trajectory"),
         ("imagined_futures", pictures.futures, "futures"),
+        ("decision", lambda steps: pictures.decision(_step(steps, 0)), "decisions"),
         ("values_over_actions", pictures.values, "values"),
         ("failures", pictures.failures, "failures"),
         ("navigation", _navigation, "navigation"),
@@ -277,11 +239,8 @@ def all_figures(records: Path) -> dict[str, Figure]:
         if (path := records / f"{sample}.npz").exists():
             with np.load(path) as arrays:
                 made[name] = draw(dict(arrays))
-    made["learning_curves"] = charts.learning_curves(
-        {name: own for name, own in curves.query("seed == 0").groupby("model") if name in CURVES}
-    )
+    made["learning_curves"] = charts.learning_curves(dict(iter(curves.groupby("model"))))
     made["success"] = charts.success_rates(models)
-    made["demonstrations"] = charts.demonstrations(_by_demonstrations(records))
     made["protocols"] = charts.success_rates(models, CHARTED)
     return made
 
@@ -332,3 +291,4 @@ def redraw(records: Path, folder: Path, pages: list[Path]) -> None:
 
 if __name__ == "__main__":
     redraw(runtime.published(), runtime.published(), PAGES)
+    animate(runtime.published(), runtime.published())

@@ -1,4 +1,4 @@
-"""After `make reproduce`: copy the executed `quick` notebooks over the committed ones.
+"""After `make reproduce`: copy the executed notebooks over the committed ones.
 
 What went to standard error is dropped, since it depends on the machine.
 """

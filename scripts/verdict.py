@@ -1,163 +1,87 @@
 """Record the experiments that test the paper's claims fairly, in figures/verdict/.
 
-    python -m scripts.verdict GALLERY [EXPERIMENT ...]
+    python -m scripts.verdict [EXPERIMENT ...]
 
-Each experiment writes one file, and is skipped if that is there. All drive the published
-trials. What an experiment does not vary is as in the `paper` profile, less its wrong names.
+Each experiment writes one file, and is skipped if that is there. All drive the published trials.
+What an experiment does not vary is as in the `paper` profile, with training seed 0.
 """
 
-import argparse
-from collections.abc import Callable
+import sys
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 import keras
 import pandas as pd
-from keras import layers, ops
+import tensorflow as tf
 
 import futreg_keras as fk
-from futreg_keras import recipes
 from futreg_keras.data.labels import cost
-from futreg_keras.layers import ActionMap, SubPixelConv
-from futreg_keras.layers.common import Shape
 from futreg_keras.layers.losses import choice_loss, pixel_error
-from futreg_keras.models.blocks import Spec, action_input, conv
-from futreg_keras.models.scorers import policy_network, q_function, scorer_inputs
-from futreg_keras.profiles import PAPER
-from futreg_keras.sim import read_world
-from futreg_keras.sim.world import AnyWorld
+from futreg_keras.models.blocks import action_input, frame_input
+from futreg_keras.models.scorers import policy_network, q_function, value_of_futures
+from futreg_keras.study.evaluation import image_scores
 from futreg_keras.study.experiments import trials_of
-from futreg_keras.study.library import LEARNED, PAPER_MODELS
 from futreg_keras.study.training import Schedule, on_all_devices
-from scripts.publish import HARDER_TRIALS, SEEDS
-from scripts.records import IMITATION, run_missing
+from scripts.publish import TRIALS
+from scripts.records import run_missing
 
-# For the conditions that train all five models again.
-HALF = replace(
-    IMITATION, decision_updates=PAPER.decision_updates // 2, joint_updates=PAPER.joint_updates // 2
-)
-SCENE_STAGES = ("autoencoder", "conv_regressor", "value", "scene_conv")
+COMPARED, BATCH, RATE = 4, 12, 6e-3  # as `recipes.train_on_futures` has them
+IMAGE_WEIGHT = 10  # which brings a frame's L1 to the size of the choice loss
 
 
-def paper_study(seed: int = 0) -> fk.Study:
-    return fk.Study(IMITATION, seed=seed, use_saved=False)
+def drive(study: fk.Study, name: str, scorer: keras.Model) -> pd.DataFrame:
+    policy = fk.Policy(policy_network(scorer, study.spec), study.targets, robot=study.robot)
+    return trials_of(study, name, policy=policy, trials=TRIALS)
 
 
-def train_on_scene_labels(study: fk.Study, scorer: keras.Model, rate: float) -> None:
-    """On the very frames and candidates that a scene model meets in its joint training."""
-    train, validation = study.decisions(scorer, 16, cost, recipes.COMPARED)
-    schedule = Schedule(study.profile.joint_updates, rate)
-    with on_all_devices(scorer) as model:
-        model.compile(schedule.adam(), {"values": choice_loss}, **schedule.for_compile)
-        model.fit(train, validation_data=validation, **schedule.for_fit)
+def fit(study: fk.Study, trainer: keras.Model, batches: tf.data.Dataset, **more: object) -> None:
+    schedule = Schedule(study.profile.imagined_updates, RATE)
+    losses = {"values": choice_loss} | more
+    weights = {name: IMAGE_WEIGHT if name in more else 1 for name in losses}
+    with on_all_devices(trainer) as model:
+        model.compile(schedule.adam(), losses, weights, **schedule.for_compile)
+        model.fit(batches, **schedule.for_fit)
 
 
-def as_policy(study: fk.Study, scorer: keras.Model) -> fk.Policy:
-    return fk.Policy(policy_network(scorer, study.spec), study.targets, robot=study.robot)
+def joint(study: fk.Study) -> pd.DataFrame:
+    """The regressor is not frozen: it learns from the value's loss beside its own."""
+    regressor, value = study.regressor("conv"), study.load("value")
+    keras.utils.set_random_seed(study.seed)
+    scorer = value_of_futures(regressor, value, study.spec, COMPARED)
+    pair = {"frame": frame_input(study.frame_size, "explored"), "action": action_input()}
+    future = {"future": regressor(pair)}
+    explored = {"explored": pair["frame"], "action": pair["action"]}
+    trainer = keras.Model(scorer.input | explored, scorer.output | future)
+
+    def joined(choice: tuple, step: tuple) -> tuple[dict, dict]:
+        inputs = {"explored": step[0]["frame"], "action": step[0]["action"]}
+        return choice[0] | inputs, choice[1] | step[1]
+
+    choices = study.decisions(scorer, BATCH, cost, COMPARED)[0]
+    steps = study.transitions(keras.Model(pair, future), BATCH)[0]
+    fit(study, trainer, tf.data.Dataset.zip(choices, steps).map(joined), future=pixel_error)
+    ssim = image_scores(regressor.predict_on_batch, study.pairs(study.held_out))["ssim"]
+    trials = drive(study, "scene_conv_joint", value_of_futures(regressor, value, study.spec))
+    return trials.assign(ssim=round(ssim, 5))
 
 
-def imitation() -> pd.DataFrame:
-    """What the other experiments compare with."""
-    parts = []
-    for study in map(paper_study, SEEDS):
-        for name in LEARNED:
-            parts.append(trials_of(study, name))
-            parts.append(trials_of(study, name, ["search", "new_room"], trials=HARDER_TRIALS))
-    return pd.concat(parts)
+def equal_labels(study: fk.Study) -> pd.DataFrame:
+    """Q starts from the value's vision network, and then meets a scene model's very batches."""
+    vision = study.load("value").get_layer("vision")
+    keras.utils.set_random_seed(study.seed)
+    few = q_function(replace(study.spec, candidates=study.spec.candidates[:COMPARED]))
+    few.get_layer("vision").set_weights(vision.get_weights())
+    fit(study, few, study.decisions(few, BATCH, cost, COMPARED)[0])
+    scorer = q_function(study.spec)
+    scorer.set_weights(few.get_weights())
+    return drive(study, "q_equal_labels", scorer)
 
 
-def equal_labels() -> pd.DataFrame:
-    """Q starts from the value's vision network, so it has every label that a scene model has."""
-    parts = []
-    for study in map(paper_study, SEEDS):
-        keras.utils.set_random_seed(study.seed)
-        few = q_function(replace(study.spec, candidates=study.spec.candidates[: recipes.COMPARED]))
-        vision = study.load("value").get_layer("vision")
-        few.get_layer("vision").set_weights(vision.get_weights())
-        train_on_scene_labels(study, few, PAPER.rates["q"])
-        scorer = q_function(study.spec)
-        scorer.set_weights(few.get_weights())
-        parts.append(trials_of(study, "q_equal_labels", policy=as_policy(study, scorer)))
-    return pd.concat(parts)
-
-
-def equal_time() -> pd.DataFrame:
-    """Q trains for as long as all four stages of the conv scene model took on this machine."""
-    study = paper_study()
-    curves = study.curves("q", *SCENE_STAGES)
-    allowed = sum(curves[name].seconds.iloc[-1] for name in SCENE_STAGES)
-    pace = (curves["q"].updates.diff() / curves["q"].seconds.diff()).median()
-    study.profile = replace(IMITATION, decision_updates=round(allowed * pace / 200) * 200)
-    policy, history = recipes.train_baseline(study, q_function, PAPER.rates["q"])
-    spent = {"seconds": round(history.history["seconds"][-1]), "scene_seconds": round(allowed)}
-    trials = trials_of(study, "q_equal_time", policy=policy)
-    return trials.assign(updates=study.profile.decision_updates, **spent)
-
-
-def plain_dynamics(state_shape: Shape, spec: Spec) -> keras.Model:
-    """Figure 1b with nothing added. As in the linear dynamics, the map is halved and restored."""
-    state, action = keras.Input(state_shape), action_input()
-    _, side, channels = state_shape
-    action_map = ActionMap(side, side=side, scale=spec.action_scale)(action)
-    halved = conv(48, 3, 2)(layers.Concatenate()([state, action_map]))
-    moved = conv(48)(conv(48, (3, 7))(halved))  # wide enough for the sharpest turn
-    return keras.Model([state, action], SubPixelConv(channels)(moved))
-
-
-def plain() -> pd.DataFrame:
-    study = paper_study()
-    regressor, _ = recipes.train_scene_regressor(study, plain_dynamics, pixel_error)
-    policy, _ = recipes.train_together(
-        study, regressor, study.load("value"), {"future": pixel_error}, PAPER.rates["scene_conv"]
-    )
-    return trials_of(study, "scene_plain", policy=policy)
-
-
-def sharp() -> pd.DataFrame:
-    """The paper's rule on the frames of the geometric regressor, which stays frozen."""
-    study = paper_study()
-    regressor, value = study.regressor("geometric"), study.load("value")
-    regressor.trainable = False
-
-    def scorer(count: int) -> keras.Model:
-        inputs = scorer_inputs(study.spec, count)
-        frames, targets = (ops.repeat(inputs[name], count, axis=0) for name in ("frame", "target"))
-        futures = regressor({"frame": frames, "action": ops.reshape(inputs["candidates"], (-1, 3))})
-        values = value([ops.stop_gradient(futures), targets])
-        return keras.Model(inputs, {"values": 5 * ops.reshape(values, (-1, count))})
-
-    train_on_scene_labels(study, scorer(recipes.COMPARED), PAPER.rates["scene_conv"])
-    policy = as_policy(study, scorer(len(study.spec.candidates)))
-    return trials_of(study, "scene_geometric", policy=policy)
-
-
-def table2(study: fk.Study) -> pd.DataFrame:
-    return pd.concat(trials_of(study, name) for name in PAPER_MODELS)
-
-
-def few_demonstrations(count: int) -> pd.DataFrame:
-    """The first `count` training demonstrations of each target, with the same regressors."""
-    study = fk.Study(HALF, use_saved=False)
-    expert = {target: runs[:count] for target, runs in study.train.expert.items()}
-    study.train = replace(study.train, expert=expert)
-    return table2(study).assign(demonstrations=count)
-
-
-def in_gallery(world: AnyWorld) -> pd.DataFrame:
-    return table2(fk.Study(HALF, robot="turtlebot3", world=world, use_saved=False))
-
-
-def experiments(gallery: AnyWorld) -> dict[str, Callable[[], pd.DataFrame]]:
-    made = {one.__name__: one for one in (imitation, equal_labels, equal_time, plain, sharp)}
-    made |= {f"demonstrations_{count}": partial(few_demonstrations, count) for count in (4, 8)}
-    return made | {"gallery": partial(in_gallery, gallery)}
+def cloning_labels(study: fk.Study) -> pd.DataFrame:
+    return trials_of(study, "cloning_labels", trials=TRIALS)
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("gallery", type=Path, help="the scanned room's folder")
-    parser.add_argument("names", nargs="*", help="the experiments; by default all")
-    options = parser.parse_args()
-    known = experiments(read_world(options.gallery, without=["sugar"]))
-    run_missing(known, options.names, fk.runtime.published() / "verdict")
+    paper = fk.Study(use_saved=False)
+    known = {one.__name__: partial(one, paper) for one in (joint, equal_labels, cloning_labels)}
+    run_missing(known, sys.argv[1:], fk.runtime.published() / "verdict")

@@ -13,9 +13,7 @@ from PIL import Image
 import futreg_keras as fk
 from futreg_keras.profiles import PAPER
 from futreg_keras.report import statistics
-from futreg_keras.study import shipped
-from futreg_keras.study.library import PAPER_MODELS
-from scripts import publish, redraw, tune
+from scripts import publish, redraw
 
 FIGURES = fk.runtime.published()
 
@@ -104,18 +102,9 @@ def test_publishing_a_seed_replaces_its_rows_alone(tmp_path):
     assert pd.read_csv(tmp_path / "errors.csv").to_numpy().tolist() == [[20, 0], [30, 1]]
 
 
-def test_the_paper_profile_has_the_rates_that_tuning_chose():
-    assert tune.best(pd.concat(map(pd.read_csv, FIGURES.glob("tuning/*.csv")))) == PAPER.rates
-
-
 def test_all_seeds_come_from_one_commit_and_have_todays_amounts():
     seeds = json.loads((FIGURES / "provenance.json").read_bytes())["training_seeds"]
     assert {*map(int, seeds)} == {*publish.SEEDS}
     assert len({about["commit"] for about in seeds.values()}) == 1
     amounts = {key: value for key, value in asdict(PAPER).items() if key != "navigator"}
     assert all(amounts.items() <= about["profile"].items() for about in seeds.values())
-
-
-def test_the_shipped_weights_are_small():
-    assert {path.name for path in shipped.FOLDER.iterdir()} == {*PAPER_MODELS}
-    assert sum(path.stat().st_size for path in shipped.FOLDER.rglob("*")) < 15e6

@@ -15,7 +15,7 @@ import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 from futreg_keras import cli, runtime
-from futreg_keras.study import reproduce
+from futreg_keras.study import executing, reproduce
 
 REPO = Path(__file__).resolve().parents[1]
 SETTINGS = """
@@ -31,10 +31,10 @@ folder.mkdir(parents=True, exist_ok=True)
 """
 
 
-def write(path, *sources):
+def write(path, *sources, **metadata):
     cells = [new_markdown_cell("# Title é"), *map(new_code_cell, sources)]
     kernel = {"name": "python3", "display_name": "Python 3"}
-    nbformat.write(new_notebook(cells=cells, metadata={"kernelspec": kernel}), path)
+    nbformat.write(new_notebook(cells=cells, metadata={"kernelspec": kernel} | metadata), path)
 
 
 def outputs(path):
@@ -79,6 +79,24 @@ def test_runs_in_order_with_the_users_settings_and_no_robot(shipped, tmp_path, m
     assert list(timings.index) == ["01_first", "02_second"]
     assert timings.peak_memory_mb["02_second"] > 300
     assert originals == {path: path.read_bytes() for path in shipped.iterdir()}
+
+
+def test_independent_notebooks_run_side_by_side_and_the_others_wait(shipped):
+    meet = "import os, time\nopen({!r}, 'w').close()\n"
+    meet += "assert any(os.path.exists({!r}) or time.sleep(0.1) for _ in range(1200))"
+    write(shipped / "01_a.ipynb", meet.format("a", "b"), "time.sleep(1); open('end', 'w').close()")
+    write(shipped / "02_b.ipynb", meet.format("b", "a"), after=[])
+    write(shipped / "03_c.ipynb", "open('end').close()", after=[1, 2])
+    assert reproduce.reproduce(out="out").notebook.tolist() == ["01_a", "02_b", "03_c"]
+
+
+def test_a_failure_ends_the_notebook_beside_it_and_is_the_one_reported(shipped, capsys):
+    write(shipped / "01_long.ipynb", "open('began', 'w').close()\nimport time; time.sleep(600)")
+    fail = "import os, time\nwhile not os.path.exists('began'): time.sleep(0.1)\n1 / 0"
+    write(shipped / "02_bad.ipynb", fail, after=[])
+    assert cli.main(["reproduce", "--out", "out"]) == 1
+    assert "02_bad.ipynb failed" in capsys.readouterr().err
+    assert not [one for one in psutil.Process().children() if "ipykernel" in str(one.cmdline())]
 
 
 def test_figures_reach_out_from_a_separate_workspace(shipped, tmp_path, monkeypatch):
@@ -140,7 +158,7 @@ def test_no_sequence_of_edits_and_runs_loses_an_edit(tmp_path, seed):
     ]
     for release in range(12):
         cells = [new_code_cell(f"x = {release}\n"), new_code_cell("print('é')")]
-        saved = reproduce._save(new_notebook(cells=cells), tmp_path / "01_a.ipynb")
+        saved = executing._save(new_notebook(cells=cells), tmp_path / "01_a.ipynb")
         assert {path: path.read_bytes() for path in kept} == kept
         assert set(tmp_path.iterdir()) == {*kept, saved}
         notebook = nbformat.read(saved, 4)
@@ -229,14 +247,15 @@ def test_a_run_resumes_after_the_last_notebook_that_still_stands(
 ):
     ran = []
 
-    def run(source, folder, environment):
+    def run(source, folder, environment, stop):
         ran.append(number := source.name[1])
         if ran == ["1", "2", "3"]:
             raise KeyboardInterrupt
         Path("out/models").mkdir(exist_ok=True)
         Path("out/models", number).write_text("trained")
+        return 0
 
-    monkeypatch.setattr(reproduce, "_run", run)
+    monkeypatch.setattr(reproduce, "execute", run)
     for name in "01_a", "02_b", "03_c":
         write(shipped / f"{name}.ipynb", "1")
     Path("runs").mkdir()

@@ -84,7 +84,7 @@ def _seen(examples: Examples, rows: np.ndarray, rng: np.random.Generator) -> dic
 
 def goals(examples: Examples, size: int, rng: np.random.Generator, cost: Cost) -> Batch:
     """For the value of a real frame, which is minus the `cost` that is left to the goal."""
-    odds = examples.odds * np.isfinite(examples.goals[:, 0])
+    odds = examples.goal_odds * np.isfinite(examples.goals[:, 0])
     rows = rng.choice(len(examples), size, p=odds / odds.sum())
     left = cost(_mirrored_poses(examples.goals[rows]), np.zeros((1, 3)))
     return _seen(examples, rows, rng), {"value": np.float32(-left)}
@@ -101,9 +101,10 @@ def decisions(
     """For the models that choose. The label of "values" is each candidate's `cost`.
 
     A frame is shown with all the candidates or, where imagining them all would be slow, with
-    `compared` of them: the cheapest, and others at random.
+    `compared` of them: the cheapest, and others at random. Those are for a value, and are drawn
+    with its odds.
     """
-    rows = rng.choice(len(examples), size, p=examples.odds)
+    rows = rng.choice(len(examples), size, p=examples.goal_odds if compared else examples.odds)
     inputs = _seen(examples, rows, rng)
     costs = np.float32(cost(_mirrored_poses(examples.waypoints[rows]), candidates))
     shown = np.tile(np.arange(len(candidates)), (size, 1))

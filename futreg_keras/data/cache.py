@@ -72,7 +72,9 @@ def digest(*things: Any) -> str:
         elif isinstance(thing, CodeType):
             text = digest(thing.co_code, thing.co_consts, thing.co_names, thing.co_varnames)
         elif dataclasses.is_dataclass(thing):
-            text = digest([getattr(thing, field.name) for field in dataclasses.fields(thing)])
+            # A hidden field counts only once it is set, so that adding one renames no study.
+            values = [(one.repr, getattr(thing, one.name)) for one in dataclasses.fields(thing)]
+            text = digest([value for shown, value in values if shown or value is not None])
         elif isinstance(thing, dict):
             text = digest(*thing.items())
         elif isinstance(thing, set | frozenset):

@@ -14,8 +14,9 @@ from futreg_keras.poses import compose, interpolate, relative
 
 # In steps. The straight line to a further waypoint cuts the corner that the expert drove round.
 LOOK_AHEAD = 2
-# A demonstration is mostly driving straight on, so the rare sharp turns are drawn more often.
-ODDS_PER_RADIAN, SHARP_TURN = 4, 0.8
+# How much more often a frame is drawn for each radian that its waypoint or its goal is aside.
+WAYPOINT_ODDS, GOAL_ODDS = 4, 20
+ASIDE, FAR = 0.8, 2.0  # radians and metres, beyond which the odds grow no more
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,10 +46,24 @@ class Examples:
 
     @cached_property
     def odds(self) -> np.ndarray:
-        """The probability of drawing each row for training."""
-        bearing = np.abs(np.arctan2(self.waypoints[:, 1], self.waypoints[:, 0]))
-        odds = self.kept * (1 + ODDS_PER_RADIAN * np.minimum(bearing, SHARP_TURN))
+        """The probability of drawing each row, which favours the rare sharp turns."""
+        odds = self.kept * (1 + WAYPOINT_ODDS * _aside(self.waypoints))
         return odds / odds.sum()
+
+    @cached_property
+    def goal_odds(self) -> np.ndarray:
+        """The same for a value, which learns most from a goal that is far off and to one side.
+
+        A demonstration mostly faces its target, and there any object ahead would do as well.
+        """
+        goals = np.where(np.isfinite(self.goals), self.goals, self.waypoints)
+        far = np.minimum(np.hypot(goals[:, 0], goals[:, 1]), FAR)
+        odds = self.kept * far * (1 + GOAL_ODDS * _aside(goals))
+        return odds / odds.sum()
+
+
+def _aside(places: np.ndarray) -> np.ndarray:
+    return np.minimum(np.abs(np.arctan2(places[:, 1], places[:, 0])), ASIDE)
 
 
 def _pose_ahead(poses: np.ndarray, index: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
@@ -56,7 +71,9 @@ def _pose_ahead(poses: np.ndarray, index: np.ndarray, otherwise: np.ndarray) -> 
     return relative(poses, np.where(np.isfinite(index)[:, None], between, otherwise))
 
 
-def make_examples(expert: Mapping[str, Sequence[Run]], robot: Robot) -> Examples:
+def make_examples(
+    expert: Mapping[str, Sequence[Run]], robot: Robot, look_ahead: float = LOOK_AHEAD
+) -> Examples:
     """Label every frame of the demonstrations, which are listed by target."""
     parts = []
     for target, runs in enumerate(expert.values()):
@@ -70,7 +87,7 @@ def make_examples(expert: Mapping[str, Sequence[Run]], robot: Robot) -> Examples
                     (
                         np.full(len(poses), target, np.int32),
                         _pose_ahead(poses, step, poses[-1]),
-                        _pose_ahead(poses, frame_ahead(poses, LOOK_AHEAD * robot.max_step), goal),
+                        _pose_ahead(poses, frame_ahead(poses, look_ahead * robot.max_step), goal),
                         relative(poses, goal) * (1 if segment.stop == len(run) else np.nan),
                         kept,
                         kept & np.isfinite(step),

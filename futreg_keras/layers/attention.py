@@ -18,7 +18,8 @@ class TargetAttention(keras.layers.Layer):
     Each target has `heads` learned queries. A softmax over the map, with one more slot for
     "nowhere", gives each query's mean position and its confidence: the spatial softmax of Levine
     et al. (2016), conditioned on a name. `nowhere` is that slot's logit, and positions run from
-    minus to plus `extent`.
+    minus to plus `extent`. With `contrast`, the targets' queries sum to zero, so that no feature
+    can answer to every name.
 
     Shapes: features [B, H, W, C] and target indices [B] -> [B, heads * 4].
 
@@ -26,11 +27,17 @@ class TargetAttention(keras.layers.Layer):
     """
 
     def __init__(
-        self, targets: int, heads: int = 4, nowhere: float = 4.0, extent: float = 3.0, **kwargs: Any
+        self,
+        targets: int,
+        heads: int = 4,
+        nowhere: float = 4.0,
+        extent: float = 3.0,
+        contrast: bool = False,
+        **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         self.targets, self.heads = positive("targets", targets), positive("heads", heads)
-        self.nowhere, self.extent = nowhere, extent
+        self.nowhere, self.extent, self.contrast = nowhere, extent, contrast
 
     def build(self, features_shape: Shape, target_shape: Shape = None) -> None:
         shape = (self.targets, features_shape[-1], self.heads)
@@ -38,7 +45,8 @@ class TargetAttention(keras.layers.Layer):
 
     def call(self, features: Tensor, target: Tensor) -> Tensor:
         _, height, width, channels = features.shape
-        queries = ops.take(self.queries, ops.cast(target, "int32"), axis=0)
+        queries = self.queries - ops.mean(self.queries, 0) if self.contrast else self.queries
+        queries = ops.take(queries, ops.cast(target, "int32"), axis=0)
         logits = ops.matmul(ops.reshape(features, (-1, height * width, channels)), queries)
         nowhere = ops.zeros_like(logits[:, :1]) + self.nowhere
         weights = ops.softmax(ops.swapaxes(ops.concatenate([logits, nowhere], 1), 1, 2))[..., :-1]
@@ -47,4 +55,5 @@ class TargetAttention(keras.layers.Layer):
         return ops.reshape(found, (-1, self.heads * 4))
 
     def get_config(self) -> dict[str, Any]:
-        return super().get_config() | arguments(self, "targets", "heads", "nowhere", "extent")
+        names = ("targets", "heads", "nowhere", "extent", "contrast")
+        return super().get_config() | arguments(self, *names)

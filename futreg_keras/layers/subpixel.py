@@ -7,6 +7,8 @@ from keras import ops
 
 from futreg_keras.layers.common import Shape, Tensor, arguments, positive, serialisable
 
+# The rest is copied from the notebooks by scripts/export_cells.py. Edit it there.
+
 
 @serialisable
 class SubPixelConv(keras.layers.Layer):

@@ -6,7 +6,7 @@ import keras
 from keras import layers, ops
 
 from futreg_keras.layers import ActionMap, Coordinates, MoveAndPaint, SubPixelConv
-from futreg_keras.layers.common import Shape, Tensor
+from futreg_keras.layers.common import Shape
 from futreg_keras.models.blocks import Spec, action_input, centre, conv, frame_input, parts
 
 # The rest is copied from the notebooks by scripts/export_cells.py. Edit it there.
@@ -33,20 +33,23 @@ def autoencoder(spec: Spec) -> keras.Model:
     return keras.Model({"frame": frame}, {"reconstruction": restored}, name="autoencoder")
 
 
-def mover(source_shape: Shape, joined_shape: Shape, name: str) -> keras.Model:
-    """A source and a map to the source moved, with paint where nothing was seen."""
-    source, joined = keras.Input(source_shape), keras.Input(joined_shape)
+def mover(source_shape: Shape, joined_shape: Shape, spec: Spec, name: str) -> keras.Model:
+    """Moves a source as the joined map says, and paints where nothing was seen."""
+    source, joined, action = keras.Input(source_shape), keras.Input(joined_shape), action_input()
     fine = conv(24, 1)(Coordinates()(joined))
     # Two halvings let a cell see as far as a turn carries a pixel.
     middle = conv(32, 3, 2)(fine)
     coarse = conv(32)(conv(32, 3, 2)(middle))
     middle = middle + layers.UpSampling2D(2, interpolation="bilinear")(coarse)
     fine = conv(24)(fine + SubPixelConv(24, kernel_size=1)(middle))
-    maps = layers.Conv2D(3 + source_shape[-1], 1, kernel_initializer="zeros")(fine)
-    flow, mask, paint = ops.split(maps, [2, 3], axis=-1)
+    maps = layers.Conv2D(7 + source_shape[-1], 1, kernel_initializer="zeros")(fine)
+    *rates, mask, paint = ops.split(maps, [3, 6, 7], axis=-1)
+    # A cell says how far it moves, right and down, for each unit of dx, dy and dyaw.
+    step = layers.Rescaling(spec.action_scale)(action)[:, None, None]
+    flow = ops.stack([ops.sum(rate * step, axis=-1) for rate in rates], axis=-1)
     # It begins as a copy of the source: no flow, and a mask that is nearly open.
     moved = MoveAndPaint()(source, flow / 8, ops.sigmoid(mask + 3), paint / 4 + 0.5)
-    return keras.Model([source, joined], moved, name=name)
+    return keras.Model([source, joined, action], moved, name=name)
 
 
 def scene_regressor(dynamics: Callable, spec: Spec) -> keras.Model:
@@ -56,7 +59,7 @@ def scene_regressor(dynamics: Callable, spec: Spec) -> keras.Model:
     joined = dynamics(state.shape[1:], spec)([state, action])
     # Sampling between pixels blurs them, so they are sharpened beforehand.
     sharp = frame + 0.35 * (frame - ops.average_pool(frame, 3, 1, "same"))
-    future = mover(frame.shape[1:], joined.shape[1:], "decoder")([sharp, joined])
+    future = mover(frame.shape[1:], joined.shape[1:], spec, "decoder")([sharp, joined, action])
     return keras.Model({"frame": frame, "action": action}, future, name="regressor")
 
 
@@ -82,7 +85,7 @@ def state_regressor(coder: keras.Model, dynamics: Callable, spec: Spec) -> keras
     frame, action = frame_input(spec.frame_size), action_input()
     state = enc(frame)
     joined = dynamics(state.shape[1:], spec)([state, action])
-    predicted = mover(state.shape[1:], joined.shape[1:], "R")([state, joined])
+    predicted = mover(state.shape[1:], joined.shape[1:], spec, "R")([state, joined, action])
     predicted = layers.Identity(name="next_state")(predicted)
     return keras.Model({"frame": frame, "action": action}, dec(predicted), name="regressor")
 

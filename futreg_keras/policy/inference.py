@@ -1,6 +1,5 @@
 """A network with its weights fixed, made fast for one example at a time."""
 
-import os
 from collections.abc import Callable
 
 import keras
@@ -18,7 +17,6 @@ Arrays = dict[str, np.ndarray]
 STATUSES = ("searching", "approaching", "arrived", "not_found", "blind")
 GIVEN_UP = ("not_found", "blind")  # A driver ends the drive on these.
 BROKEN = "The network's outputs are not finite, or its status is unknown. Train it again."
-_MOST_THREADS = 4  # The networks are small, and the camera and the robot need cores too.
 
 
 def frozen(network: keras.Model) -> Callable[[Tensors], Tensors]:
@@ -55,11 +53,6 @@ def watched(network: keras.Model) -> Callable[[], tf.Tensor]:
     return tf.function(has_changed, autograph=False).get_concrete_function()
 
 
-def _threads() -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return min(cores or 1, _MOST_THREADS)
-
-
 def compiled(network: keras.Model) -> Callable[..., Arrays]:
     """`frozen` for a batch of one, from arrays by name to arrays by name.
 
@@ -75,7 +68,9 @@ def compiled(network: keras.Model) -> Callable[..., Arrays]:
             content = tf.lite.TFLiteConverter.from_concrete_functions(
                 [graph], tf.Module()
             ).convert()
-            run = Interpreter(model_content=content, num_threads=_threads()).get_signature_runner()
+            run = Interpreter(
+                model_content=content, num_threads=runtime.threads()
+            ).get_signature_runner()
             run(**zeros)  # Some refusals come only now.
         return run
     except (ConverterError, RuntimeError, ValueError):

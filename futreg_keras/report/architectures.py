@@ -10,29 +10,30 @@ from matplotlib.patches import Polygon
 
 from futreg_keras.report.names import GREY, colour
 from futreg_keras.report.pictures import Sample
-from futreg_keras.report.style import PAGE, styled
+from futreg_keras.report.style import PAGE, lines, styled
 
 _STATE, _NOW, _NEXT, _ACTION, _TARGET = "{n}×{n}×32", "$I_t$", r"$\hat{I}_{t+1}$", "Act", "target"
-_GAP, _LENGTH, _HEIGHT = 0.42, 11.1, 2.2  # in lengths of a block
+_GAP, _LENGTH, _HEIGHT = 0.42, 11.1, 2.55  # in lengths of a block
 _ENDS = dict.fromkeys(["Enc", "CNN", "Value"], (0.5, 0.3)) | {"Dec": (0.3, 0.5), "Act": (0.2, 0.2)}
 
 # A stage is its name, the shape that it gives, and what else goes into it.
 _ENCODE, _DECODE = [(_NOW, "", ""), ("Enc", _STATE, "")], [("Dec", "", ""), (_NEXT, "", "")]
-_LINEAR = [("Conv,\ndense", "256", ""), ("Dense,\nenlarge", _STATE, _ACTION)]
-_CONV = [("Row\nfilter", _STATE, _ACTION), ("Conv\n+ skip", _STATE, _ACTION)]
-_SEE, _VALUE = [(_NOW, "", ""), ("CNN", "64", _TARGET)], [("Value", "", _TARGET), ("$V$", "", "")]
+_LINEAR = [("Dense", "128", ""), ("Concat,\ndense", "{n}×{n}×8", _ACTION)]
+_CONV = [("Concat", "{n}×{n}×40", _ACTION)]
+_REGRESS = [("R", _STATE, ""), (r"$\hat{s}_{t+1}$", "", "")]
+_SEE, _VALUE = [(_NOW, "", ""), ("CNN", "128", _TARGET)], [("Value", "", _TARGET), ("$V$", "", "")]
 # Each model's stages, and the shape that Act gives its action.
 _MODELS = {
     "autoencoder": ([*_ENCODE, _DECODE[0], (r"$\hat{I}_t$", "", "")], ""),
-    "linear_regressor": (_ENCODE + _LINEAR + _DECODE, "64"),
-    "conv_regressor": (_ENCODE + _CONV + _DECODE, "{n}×{n}×{n}"),
-    "state_regressor": ([*_ENCODE, *_CONV, (r"$\hat{s}_{t+1}$", "", "")], "{n}×{n}×{n}"),
+    "linear_regressor": (_ENCODE + _LINEAR + _DECODE, "32"),
+    "conv_regressor": (_ENCODE + _CONV + _DECODE, "{n}×{n}×8"),
+    "state_regressor": (_ENCODE + _CONV + _REGRESS, "{n}×{n}×8"),
     "cloning": ([*_SEE, ("Dense", "3", ""), ("$a_t$", "", "")], ""),
     "cloning_labels": ([*_SEE, ("Dense", "18", ""), ("scores", "", "")], ""),
     "q": ([*_SEE, ("Dense", "", _ACTION), ("$Q$", "", "")], "32"),
-    "scene_linear": (_ENCODE + _LINEAR + _DECODE + _VALUE, "64"),
-    "scene_conv": (_ENCODE + _CONV + _DECODE + _VALUE, "{n}×{n}×{n}"),
-    "state_conv": (_ENCODE + _CONV + _VALUE, "{n}×{n}×{n}"),
+    "scene_linear": (_ENCODE + _LINEAR + _DECODE + _VALUE, "32"),
+    "scene_conv": (_ENCODE + _CONV + _DECODE + _VALUE, "{n}×{n}×8"),
+    "state_conv": (_ENCODE + _CONV + _REGRESS + _VALUE, "{n}×{n}×8"),
 }
 
 
@@ -68,6 +69,11 @@ def _panel(axes: Axes, model: str, sample: Sample | None, size: int) -> None:
         if joined == _ACTION:
             _arrow(axes, (x + 0.5, -1), (x + 0.5, -0.4))
             joins.append(x + 0.5)
+        if action and name in ("Dec", "R"):  # These also get what they move.
+            start = (0.15, 0.5) if name == "Dec" else (2 + _GAP - 0.3, 0.36)
+            way = [start, (start[0], 1.05), (x + 0.5, 1.05), (x + 0.5, 0.6)]
+            axes.plot(*zip(*way, strict=True), "--", color="0.25", lw=0.7)
+            _arrow(axes, way[-1], (x + 0.5, 0.4))
         if joined == _TARGET:
             _arrow(axes, (x + 0.5, 0.68), (x + 0.5, 0.4))
             axes.text(x + 0.5, 0.72, _TARGET, ha="center", size="small")
@@ -98,9 +104,13 @@ def architecture(
 @styled
 def architectures(sample: Sample | None = None, width: float = PAGE) -> Figure:
     """The paper's Figure 1. `sample` is the one that `pictures.futures` draws."""
-    figure, rows = plt.subplots(3, figsize=(width, 3.1 * width * _HEIGHT / _LENGTH))
-    models = ("scene_linear", "scene_conv", "state_conv")
-    for axes, letter, model in zip(rows, "abc", models, strict=True):
+    figure, rows = plt.subplots(3, figsize=(width, 3 * (width * _HEIGHT / _LENGTH + lines(1.5))))
+    titles = {
+        "scene_linear": "(a) Future scene regression, linear action",
+        "scene_conv": "(b) Future scene regression, convolutional action",
+        "state_conv": "(c) Future state regression",
+    }
+    for axes, (model, title) in zip(rows, titles.items(), strict=True):
         _panel(axes, model, sample, 64)
-        axes.text(0, -1, f"({letter})", va="center")
+        axes.set_title(title, loc="left")
     return figure

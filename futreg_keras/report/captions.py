@@ -21,6 +21,10 @@ CAPTIONS = {
         f"Success in percent in at most 18 trials of two targets, with {INTERVALS} {_QUOTED} "
         "The rates for its own two targets are in brackets."
     ),
+    "table_in_view": (
+        "Success in percent in the paper's task, by whether the first frame shows the target, "
+        f"with {INTERVALS}"
+    ),
     "table_outcomes": f"How trials ended, in percent, with {INTERVALS}",
     "table_prediction": f"Predicting a held-out frame a step ahead. {SCORES} {_SPREADS}",
     "table_comparisons": (
@@ -33,10 +37,14 @@ CAPTIONS = {
     "figure1_architectures": (
         "Future regression as built here: of the scene, with (a) a linear or (b) a convolutional "
         "action, and (c) of the state. The shape of a block's output is above the arrow that "
-        "leaves it. An action is concatenated with the block's other input, and a target's name "
-        "picks learned attention queries. The row filter is not in Wu et al. (2018): the state and "
-        "the action's map set its weights, and it moves the state along each row. The predicted "
-        "frames are the models' own, for a turn to the left."
+        "leaves it, and a target's name picks learned attention queries. The dashed arrow is not "
+        "in Wu et al. (2018): our decoder, and R, move their source by a flow that is a predicted "
+        "multiple of the action, and paint what it did not show. "
+        "The predicted frames are the models' own, for a turn to the left."
+    ),
+    "decision": (
+        "One decision: the frame, the future that the model imagines after each candidate action, "
+        "and the value of that future. The framed candidate has the highest value, and is taken."
     ),
     "figure2_trajectory": "Left: the path from above. Right: the frames at the lettered places.",
     "regressed_futures": _FUTURES,
@@ -45,7 +53,7 @@ CAPTIONS = {
         "Each model's value of each candidate action, less that of its best, at three held-out "
         "frames, each under its target's name. Markers give the length of the step. The ring is "
         "the candidate that the training labels favour: they aim at where the demonstration was "
-        "three and a third steps later, and so may differ from its next turn, the dotted line."
+        "two steps later, and so may differ from its next turn, the dotted line."
     ),
     "learning_curves": (
         "Each model's own loss during training. Models with different losses do not compare."

@@ -94,23 +94,3 @@ def success_rates(
     if marks:
         figure.legend(marks.values(), marks, loc="outside upper right", ncols=2)
     return figure
-
-
-@styled
-def demonstrations(trials: pd.DataFrame, width: float = COLUMN) -> Figure:
-    """Each model's success, with 95% intervals, against the trials' `demonstrations`."""
-    figure, axes = plt.subplots(figsize=(width, 0.55 * width + lines(6)))
-    models = in_order(trials.model)
-    for model, apart in zip(models, np.linspace(0.94, 1.06, len(models)), strict=True):
-        groups = trials[trials.model == model].groupby("demonstrations")
-        rate, low, high = np.transpose([interval(own) for _, own in groups])
-        x = apart * np.array([*groups.groups])
-        axes.plot(x, rate, "o-", color=colour(model), label=label(model))
-        axes.vlines(x, low, high, color=colour(model), lw=0.7)
-    counts = sorted(set(trials.demonstrations))
-    axes.set(xscale="log", xlabel="demonstrations of each target", ylabel="success (%)")
-    axes.set(ylim=(0, 100), xticks=counts, xticklabels=[f"{count:.0f}" for count in counts])
-    axes.minorticks_off()
-    axes.grid(color="0.92")
-    figure.legend(loc="outside lower center", ncols=max(int(width / lines(10)), 1))
-    return figure

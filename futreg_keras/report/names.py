@@ -16,34 +16,35 @@ MODELS = {
     "cloning_labels": ("Cloning, cost labels", _WINE),
     "q": ("CNN Q function", ORANGE),
     "q_equal_labels": ("Q, equal labels", ORANGE),
-    "q_equal_time": ("Q, equal time", ORANGE),
     "value": ("Value of real frames", GREY),
     "scene_linear": ("Future scene, linear", SKY),
-    "scene_plain": ("Future scene, plain conv", BLUE),
     "scene_conv": ("Future scene, conv", BLUE),
     "scene_conv_guarded": ("Future scene, guarded", BLUE),
-    "scene_geometric": ("Future scene, geometric", RED),
+    "scene_conv_joint": ("Future scene, joint", BLUE),
     "state_conv": ("Future state, conv", GREEN),
     "cloning_plus": ("Cloning, same trunk", _INDIGO),
     "q_plus": ("Q, same trunk", _OLIVE),
     "geometric": ("Geometric", RED),
-    "scene_conv_wrong_name": ("Scene, wrong name", GREY),
-    "constant": ("Constant action", GREY),
-    "straight": ("Always straight", GREY),
-    "random": ("Random", GREY),
-    "expert": ("Scripted expert", GREY),
     "ablation_full": ("All rules", RED),
     "ablation_no_guard": ("No guard", RED),
     "ablation_no_compass": ("No compass", RED),
     "ablation_one_sweep": ("No second sweep", RED),
     "ablation_no_foot": ("No ranging by the floor", RED),
-    "copy": ("Copy the frame", GREY),
-    "rotate": ("Rotate the frame", GREY),
     "linear_regressor": ("Linear regressor", SKY),
     "conv_regressor": ("Conv regressor", BLUE),
     "state_regressor": ("State regressor", GREEN),
-    "geometric_regressor": ("Geometric regressor", RED),
 }
+_CONTROLS = {
+    "scene_conv_wrong_name": "Scene, wrong name",
+    "constant": "Constant action",
+    "steady_expert": "Expert, no wander",
+    "straight": "Always straight",
+    "random": "Random",
+    "expert": "Scripted expert",
+    "copy": "Copy the frame",
+    "rotate": "Rotate the frame",
+}
+MODELS |= {key: (name, GREY) for key, name in _CONTROLS.items()}
 PROTOCOLS = {"paper": "Paper's task", "self_stop": "Own stop"} | {
     key: key.replace("_", " ").capitalize()
     for key in ("search", "clutter", "new_room", "open", "blocked", "hidden", "absent")
@@ -62,6 +63,7 @@ def colour(model: str) -> str:
 
 
 def in_order(keys: Iterable[str], known: Iterable[str] = MODELS) -> list[str]:
-    """Each key once: the known ones in their usual order, then the others as they came."""
+    """Each key once: the known ones in their usual order, the others as they came, and controls."""
     present = dict.fromkeys(keys)
-    return list(dict.fromkeys(key for key in (*known, *present) if key in present))
+    ordered = dict.fromkeys(key for key in (*known, *present) if key in present)
+    return sorted(ordered, key=lambda key: key in _CONTROLS)

@@ -19,7 +19,7 @@ NEEDS_DEMONSTRATIONS = (
 )
 NEEDS_ROBOT = (
     "There are no trials of your models, since a recording cannot answer a policy's actions. "
-    "Notebook 9 drives your robot."
+    "Notebook 10 drives your robot."
 )
 
 

@@ -64,6 +64,35 @@ def futures(sample: Sample, **options: Any) -> Figure:
 
 
 @styled
+def decision(sample: Sample, width: float = PAGE) -> Figure:
+    """A frame, and each candidate's imagined future and value: a row for each length of step."""
+    candidates, worth = sample["candidates"], sample["values"]
+    lengths, turns = np.hypot(*candidates[:, :2].T).round(2), np.degrees(candidates[:, 2]).round()
+    rows = [
+        sorted(np.flatnonzero(lengths == one), key=lambda n: -turns[n])
+        for one in np.unique(lengths)
+    ]
+    columns = max(map(len, rows))
+    size = (width, len(rows) * (width / (columns + 2.9) + lines(1.6)))
+    figure = plt.figure(figsize=size)
+    figure.get_layout_engine().set(w_pad=0.015, h_pad=0.015, wspace=0, hspace=0)
+    cells = figure.add_gridspec(len(rows), 1 + columns, width_ratios=[2.4] + [1] * columns)
+    _picture(figure.add_subplot(cells[:, 0]), sample["frame"], str(sample["title"]))
+    for row, shown in enumerate(rows[::-1]):
+        for column, number in zip(np.linspace(1, columns, len(shown)), shown, strict=True):
+            axes = figure.add_subplot(cells[row, round(column)])
+            _picture(axes, sample["futures"][number])
+            axes.set_ylabel(f"{100 * lengths[number]:.0f} cm" * (number == shown[0]))
+            title = axes.set_title(
+                f"{turns[number]:z.0f}°: {worth[number]:.1f}", pad=3, size="small"
+            )
+            if number == worth.argmax():
+                title.set(color=RED, weight="bold")
+                axes.spines[:].set(visible=True, color=RED, linewidth=2.5)
+    return figure
+
+
+@styled
 def values(sample: Sample, width: float = PAGE) -> Figure:
     """Held-out frames, and each model's value of each candidate, on one axis."""
     models, candidates, count = sample["models"], sample["candidates"], len(sample["frames"])

@@ -116,6 +116,19 @@ def table2_two_targets(trials: pd.DataFrame) -> pd.DataFrame:
     return _table(trials[trials.target.isin(targets)], cells, best)
 
 
+def in_view_table(trials: pd.DataFrame) -> pd.DataFrame:
+    """The `paper` protocol, by whether the first frame shows the target."""
+    if "in_view" not in trials or trials.in_view.isna().any():
+        raise ValueError("Some of these trials do not say whether they began `in_view`.")
+    names = {True: "Starts in view", False: "Starts out of view"}
+
+    def cells(own: pd.DataFrame) -> dict[str, str]:
+        return {names[seen]: _success(part) for seen, part in [*own.groupby("in_view")][::-1]}
+
+    best = dict.fromkeys(names.values(), "max")
+    return _table(complete(trials).query("protocol == 'paper'"), cells, best)
+
+
 def protocol_table(trials: pd.DataFrame) -> pd.DataFrame:
     """Success on each protocol."""
     trials = complete(trials)

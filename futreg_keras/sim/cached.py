@@ -1,15 +1,18 @@
 """Simulated data sets, each run recorded once and kept while its code and settings last."""
 
+import os
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
+from itertools import islice, product
 from typing import Any
 
 import mujoco
 import pandas as pd
 from tqdm import tqdm
 
-from futreg_keras import body, poses
+from futreg_keras import body, poses, runtime
 from futreg_keras.data import images
 from futreg_keras.data.cache import cached, digest
 from futreg_keras.data.dataset import Dataset
@@ -44,7 +47,6 @@ def simulated_dataset(
     demonstrations: int = 8,
     size: int | str = 64,
     seed: int = 0,
-    first_demonstration: int = 0,
 ) -> Dataset:
     """Runs of `exploration_steps` frames at 10 Hz, and `demonstrations` runs to each target.
 
@@ -61,27 +63,28 @@ def simulated_dataset(
     # No run depends on which objects are targets, nor on where the world's folder is.
     common = digest(SIMULATOR, recorder, robot, replace(room, targets=(), folder=None), size, seed)
 
-    def record(path: Callable[..., recorder.Drive], index: int, **which: Any) -> Run:
+    def record(job: tuple[Callable[..., recorder.Drive], int, dict[str, Any]]) -> Run:
+        path, index, which = job
         drive = partial(path, index=index, seed=seed, robot=robot, room=room, **which)
-        run = cached_run(
+        return cached_run(
             "simulated",
             (common, index, which),
             lambda: recorder.film(drive(), robot, size, f"run{index:02}"),
         )
-        bar.update()
-        return run
 
-    numbers = range(first_demonstration, first_demonstration + demonstrations)
-    total = exploration_runs + demonstrations * len(room.targets)
-    with tqdm(total=total, desc="Recording", unit="run", delay=2) as bar:
-        exploration = [
-            record(recorder.exploration_path, index, steps=exploration_steps)
-            for index in range(exploration_runs)
-        ]
-        demonstrated = {
-            name: [record(recorder.demonstration_path, i, target=name) for i in numbers]
-            for name in (room.targets if demonstrations else ())
-        }
+    names = room.targets if demonstrations else ()
+    wander: dict[str, Any] = {"steps": exploration_steps}
+    jobs: list[Any] = [(recorder.exploration_path, i, wander) for i in range(exploration_runs)]
+    jobs += [
+        (recorder.demonstration_path, index, {"target": name})
+        for name, index in product(names, range(demonstrations))
+    ]
+    with ThreadPoolExecutor(runtime.threads()) as pool:
+        # A window system wants its contexts made on the main thread.
+        each = pool.map if os.environ.get("MUJOCO_GL") == "egl" else map
+        runs = iter([*tqdm(each(record, jobs), "Recording", len(jobs), unit="run", delay=2)])
+    exploration = [*islice(runs, exploration_runs)]
+    demonstrated = {name: [*islice(runs, demonstrations)] for name in names}
     return Dataset(exploration, demonstrated, robot=robot)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from futreg_keras.body import IDEAL, Robot
 from futreg_keras.data.images import crop_resize
 from futreg_keras.data.run import Run
-from futreg_keras.poses import arc, compose
+from futreg_keras.poses import arc, compose, relative
 from futreg_keras.sim.decor import MAX_OBSTACLES
 from futreg_keras.sim.expert import Route
 from futreg_keras.sim.protocols import Protocol, lay_out, standing_room
@@ -99,6 +99,22 @@ def demonstration_path(
         if route.remaining(poses[-1]) <= robot.stop_distance + _STOPS_EARLY:
             return trial.scene, poses + poses[-1:] * _pause(robot, rng)
     raise ValueError(f"The scripted driver cannot reach {target!r}: the room is too tight.")
+
+
+def steady_steps(target: str, index: int, seed: int, robot: Robot, room: Room) -> np.ndarray:
+    """At each frame of a demonstration, the step that its driver would take with no wander."""
+    scene, poses = demonstration_path(target, index, seed, robot, room)
+    route = Route(scene.without(target), scene.find(target).position, robot)
+    drive, rng = _press_keys if robot.faults else _steer, np.random.default_rng(0)
+    steps = np.zeros((len(poses), 3))
+    for step, pose in zip(steps, poses, strict=True):
+        for later in drive(route, pose, rng, 0.0):
+            dx, dy, turn = move = relative(pose, later)
+            share = max(np.hypot(dx, dy) / robot.max_step, abs(turn) / robot.max_radians)
+            step[:] = move / max(share, 1)
+            if share >= 1:
+                break
+    return steps
 
 
 def exploration_path(

@@ -128,6 +128,8 @@ Player = Callable[[Episode], None]
 
 def as_player(policy: Actor, wrong_name: bool = False) -> Player:
     """Plays an episode with frames and a name alone: with `wrong_name`, another target's there."""
+    if hasattr(policy, "without_lens"):  # The simulator's frames are already straight.
+        policy = policy.without_lens()
 
     def play(episode: Episode) -> None:
         name = episode.trial.other_targets[0] if wrong_name else episode.trial.target
@@ -178,6 +180,8 @@ def judge(
                 "steps": episode.steps,
                 "collided": episode.collided,
                 "distance": round(episode.distance, 3),
+                "in_view": trial.goal is not None
+                and is_visible(trial.scene, trial.start, trial.target, robot),
                 "outcome": episode.outcome or OUT_OF_STEPS,
                 "trial_seed": seed,
                 "robot": robot_label(robot),
@@ -211,7 +215,8 @@ def run_trials(
 
     Returns:
         A row for each trial: target, trial, success, steps, collided, distance (m, at the end),
-        outcome, trial_seed, robot, world and room.
+        in_view (whether the first frame shows the target), outcome, trial_seed, robot, world and
+        room.
     """
     room = as_world(world)
     if robot is None:

@@ -45,6 +45,8 @@ def prediction_scores(regressors: Mapping[str, keras.Model], pairs: Pairs) -> pd
 
 def chosen_actions(policy: Any, examples: Examples, targets: Sequence[str]) -> np.ndarray:
     """The first action of anything with `reset` and `act`, at each frame with a step ahead."""
+    if hasattr(policy, "without_lens"):  # A data set's frames are already straight.
+        policy = policy.without_lens()
     actions = []
     for row in np.flatnonzero(examples.whole):
         policy.reset()
@@ -54,8 +56,23 @@ def chosen_actions(policy: Any, examples: Examples, targets: Sequence[str]) -> n
     return np.array(actions)
 
 
+def _steady_steps(study: Study) -> np.ndarray:
+    from futreg_keras.sim.recorder import steady_steps  # A user's own data needs no renderer.
+    from futreg_keras.sim.world import as_world
+
+    steps = [
+        steady_steps(target, index, 0, study.robot, as_world(study.world))
+        for target, runs in study.dataset.expert.items()
+        for index in range(len(runs) - len(study.held_out.expert[target]), len(runs))
+    ]
+    return np.concatenate(steps)
+
+
 def action_errors(study: Study, policies: Mapping[str, Any]) -> pd.DataFrame:
-    """Mean centimetres and degrees from the held-out actions, beside always the median one.
+    """Mean centimetres and degrees from the held-out actions.
+
+    Beside the policies stand always the median action and, in the simulator, the scripted expert
+    without its wander, whose error is about the least that any policy can have.
 
     A policy gets central squares, or whole frames if its `whole_frame` is true.
     """
@@ -68,6 +85,8 @@ def action_errors(study: Study, policies: Mapping[str, Any]) -> pd.DataFrame:
         examples = study.examples(study.whole.split()[1]) if whole else held_out
         chosen[name] = chosen_actions(policy, examples, study.targets)
     chosen["constant"] = np.median(train.actions[train.whole], axis=0)
+    if study.simulated:
+        chosen["steady_expert"] = _steady_steps(study)[held_out.whole]
     rows = []
     for name, actions in chosen.items():
         dx, dy, turn = (actions - held_out.actions[held_out.whole]).T

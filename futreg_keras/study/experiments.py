@@ -47,7 +47,7 @@ def trials_of(
     of the library's own models are cached.
     """
     if not study.simulated:
-        raise ValueError("Trials on your own data need your robot; see notebook 9.")
+        raise ValueError("Trials on your own data need your robot; see notebook 10.")
     model = name.removesuffix("_wrong_name")
     if policy is not None:
         play, key = as_player(policy, wrong_name=model != name), None
@@ -72,9 +72,9 @@ def trials_of(
     return pd.concat(tables, ignore_index=True)
 
 
-def table2_trials(study: Study) -> pd.DataFrame:
+def table2_trials(study: Study, trials: int | None = None) -> pd.DataFrame:
     """The `paper` protocol for the paper's policies, every saved one, and the controls."""
     names = study.policy_names()
     names += ["scene_conv_wrong_name"] * ("scene_conv" in names) + [*CONTROLS]
-    tables = [trials_of(study, name) for name in tqdm(names, "Models", leave=False)]
+    tables = [trials_of(study, name, trials=trials) for name in tqdm(names, "Models", leave=False)]
     return pd.concat(tables, ignore_index=True)

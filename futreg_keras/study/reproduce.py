@@ -1,48 +1,39 @@
-"""Runs the notebooks in order, and saves executed copies without losing anyone's edits."""
+"""Runs the notebooks, each as soon as those that it follows have finished."""
 
 import contextlib
-import hashlib
-import itertools
 import json
 import os
-import re
 import shutil
-import sys
 import threading
 import time
-from collections.abc import Iterator
+import uuid
+from collections.abc import Callable
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from graphlib import TopologicalSorter
 from pathlib import Path
 from typing import Any
 
 import nbformat
 import pandas as pd
-import psutil
-from jupyter_client.kernelspec import KernelSpecManager
-from jupyter_client.manager import AsyncKernelManager
-from nbclient import NotebookClient
-from nbclient.exceptions import CellExecutionError, DeadKernelError
-from nbformat import NotebookNode
-from tqdm import tqdm
 
 from futreg_keras import runtime
 from futreg_keras.data.cache import checksum, digest
-from futreg_keras.data.files import staged, write_file
+from futreg_keras.data.files import write_file
 from futreg_keras.profiles import PROFILES
+from futreg_keras.study.executing import execute
 
-_BARS = re.compile(r"\r[^\r\n]*?\[\d+:\d+[^\r\n]*?\]|\r *|\x1b\[A")  # all that tqdm writes
+_AT_ONCE = 2  # notebooks, of which the largest takes about 4 GB
 
-
-class NotebookFailed(ChildProcessError):
-    """A cell raised an exception, or the kernel died."""
+Row = dict[str, Any]
 
 
 def reproduce(
-    profile: str = "quick", data: str | Path | None = None, out: str | Path | None = None
+    profile: str = "paper", data: str | Path | None = None, out: str | Path | None = None
 ) -> pd.DataFrame:
     """Run every notebook, leaving `notebooks/`, `results/` and `timings.csv` in `out`.
 
     `out` defaults to the workspace. It also holds the cache, unless $FUTREG_WORKSPACE is set.
-    After an interruption it goes on from the notebook that it was in, unless the settings, the
+    After an interruption it goes on from the notebooks that it was in, unless the settings, the
     data, the code or the saved models have changed. Returns each notebook's time and peak memory.
     """
     if profile not in PROFILES:
@@ -75,35 +66,68 @@ def reproduce(
     inputs = [Path(folder) for folder in (data, environment.get("FUTREG_WORLD")) if folder]
     code = sorted(Path(runtime.__file__).parent.rglob("*.py"))
     key = digest(settings, [_stamps(folder) for folder in inputs], [*map(checksum, code)])
-    progress = out / ".progress.json"
-    rows: list[dict[str, Any]] = []
-    finished = _finished(progress)
-    for source in sources:
-        key, models = digest(key, checksum(source)), _stamps(workspace / "models")
-        row = finished.get(key)
+    progress, follows, began = out / ".progress.json", _follows(sources), time.monotonic()
+    finished, lock = _finished(progress), threading.Lock()
+    rows: dict[Path, Row] = {}
+
+    def run(source: Path, stop: threading.Event) -> None:
+        # A run's key is new each time, so what follows a notebook that ran again runs again too.
+        own = digest(key, checksum(source), [rows[one]["run"] for one in follows[source]])
+        row, models = finished.get(own), _stamps(workspace / "models")
         if row and row["models"].items() <= models.items():
             print(f"{source.stem}: finished before the interruption", flush=True)
         else:
-            finished, start = {}, time.monotonic()  # All later notebooks run again too.
-            with _memory_samples() as samples:
-                _run(source, out / "notebooks", environment)
-            seconds, megabytes = round(time.monotonic() - start, 1), round(max(samples) / 1e6)
-            row = {"notebook": source.stem, "seconds": seconds, "peak_memory_mb": megabytes}
-            row |= {
-                "key": key,
-                "models": dict(_stamps(workspace / "models").items() - models.items()),
-            }
-            write_file(progress, json.dumps([*rows, row]).encode())
+            start = time.monotonic()
+            megabytes = execute(source, out / "notebooks", environment, stop)
+            seconds, ended = (round(time.monotonic() - since, 1) for since in (start, began))
+            row = {"notebook": source.stem, "seconds": seconds, "ended_at": ended}
+            row |= {"peak_memory_mb": megabytes, "key": own, "run": uuid.uuid4().hex}
+            row["models"] = dict(_stamps(workspace / "models").items() - models.items())
             print(f"{source.stem}: {seconds:.0f} s, peak memory {megabytes} MB", flush=True)
-        rows.append(row)
+        with lock:
+            rows[source] = finished[own] = row
+            write_file(progress, json.dumps([*finished.values()]).encode())
+
+    _side_by_side(follows, run)
     if workspace != out and (workspace / "results").is_dir():
         shutil.copytree(workspace / "results", out / "results", dirs_exist_ok=True)
-    timings = pd.DataFrame(rows).drop(columns=["key", "models"])
+    timings = pd.DataFrame(map(rows.get, sources)).drop(columns=["key", "run", "models"])
     timings.to_csv(out / "timings.csv", index=False)
     progress.unlink()
-    print(f"Done in {timings.seconds.sum() / 60:.1f} minutes.")
+    print(f"Done in {(time.monotonic() - began) / 60:.1f} minutes.")
     print(f"Executed notebooks: {out / 'notebooks'}\nFigures and tables: {out / 'results'}")
     return timings
+
+
+def _follows(sources: list[Path]) -> dict[Path, list[Path]]:
+    """What each notebook waits for: the numbers in its metadata's "after", or the one before."""
+    follows = {}
+    for place, source in enumerate(sources):
+        after, earlier = nbformat.read(source, 4).metadata.get("after"), sources[:place]
+        named = [one for one in earlier if int(one.name[:2]) in (after or ())]
+        follows[source] = earlier[-1:] if after is None else named
+    return follows
+
+
+def _side_by_side(
+    follows: dict[Path, list[Path]], run: Callable[[Path, threading.Event], None]
+) -> None:
+    """The lowest numbers go first. A failure or an interruption ends all that are running."""
+    order, stop, ready = TopologicalSorter(follows), threading.Event(), list[Path]()
+    running: dict[Future[None], Path] = {}
+    order.prepare()
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        try:
+            while order.is_active():
+                ready = sorted([*ready, *order.get_ready()])
+                while ready and len(running) < _AT_ONCE:
+                    source = ready.pop(0)
+                    running[pool.submit(run, source, stop)] = source
+                for done in wait(running, return_when=FIRST_COMPLETED).done:
+                    done.result()
+                    order.done(running.pop(done))
+        finally:
+            stop.set()
 
 
 def _stamps(folder: Path) -> dict[str, str]:
@@ -119,97 +143,3 @@ def _finished(progress: Path) -> dict[str, dict[str, Any]]:
     with contextlib.suppress(FileNotFoundError, ValueError):
         return {row["key"]: row for row in json.loads(progress.read_bytes())}
     return {}
-
-
-def _run(source: Path, folder: Path, environment: dict[str, str]) -> None:
-    """Execute one notebook and save it in `folder`, as far as it got if it fails."""
-    notebook = nbformat.read(source, as_version=4)
-    cells = [(index, cell) for index, cell in enumerate(notebook.cells) if cell.cell_type == "code"]
-    for _, cell in cells:  # Or a failed run would show the shipped outputs as its own.
-        cell.outputs, cell.execution_count = [], None
-    bar = tqdm(
-        desc=source.stem,
-        total=len(cells),
-        bar_format="{desc}: cell {n_fmt}/{total_fmt} [{elapsed}]{postfix}",
-        miniters=0,
-        mininterval=0.2 if sys.stderr.isatty() else 15,
-        dynamic_ncols=True,
-        leave=False,
-    )
-
-    class Client(NotebookClient):
-        def process_message(self, msg: dict[str, Any], *args: Any) -> NotebookNode | None:
-            """Show a long cell's own progress bar beside ours, and keep it out of the notebook."""
-            content = msg["content"]
-            if content.get("name") == "stderr":
-                if lines := content["text"].replace("\x1b[A", "").strip().splitlines():
-                    bar.set_postfix_str(lines[-1], refresh=False)
-                    bar.update(0)
-                content["text"] = _BARS.sub("", content["text"])
-                if not content["text"].strip():
-                    return None
-            return super().process_message(msg, *args)
-
-    # With no kernel folders to search, Jupyter uses the Python that is running now.
-    manager = AsyncKernelManager(kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
-    client = Client(notebook, manager, coalesce_streams=True, record_timing=False)
-    # The kernel has nothing to finish, and ipykernel's own shutdown can print tracebacks.
-    client.shutdown_kernel = "immediate"
-    try:
-        with bar, client.setup_kernel(cwd=str(folder), env=environment, cleanup_kc=True):
-            for count, (index, cell) in enumerate(cells, start=1):
-                bar.set_postfix_str("", refresh=False)
-                bar.update()
-                client.execute_cell(cell, index, execution_count=count)
-    except (CellExecutionError, DeadKernelError) as error:
-        saved = _save(notebook, folder / source.name)
-        raise NotebookFailed(f"{error}\n{source.name} failed; see {saved}") from error
-    _save(notebook, folder / source.name)
-
-
-def _save(notebook: NotebookNode, path: Path) -> Path:
-    """Write to `path`, or to NAME.2.ipynb, NAME.3.ipynb, ... if that would lose an edit."""
-    alternatives = (path.with_suffix(f".{number}.ipynb") for number in itertools.count(2))
-    target = next(name for name in itertools.chain([path], alternatives) if not _edited(name))
-    if target != path:
-        print(f"Kept your edited {path.name}; the original's results are in {target.name}.")
-    notebook.metadata["futreg"] = _fingerprint(notebook)
-    with staged(target) as draft:
-        nbformat.write(notebook, draft)
-    return target
-
-
-def _edited(path: Path) -> bool:
-    """Whether a file is there that is not, outputs aside, as `_save` left it."""
-    if not path.exists():
-        return False
-    try:
-        notebook = nbformat.read(path, as_version=4)
-    except Exception:  # Whatever it is, it is not ours to replace.
-        return True
-    return notebook.metadata.get("futreg") != _fingerprint(notebook)
-
-
-def _fingerprint(notebook: NotebookNode) -> dict[str, Any]:
-    cells = [
-        (cell.cell_type, cell.source, cell.metadata.get("tags", [])) for cell in notebook.cells
-    ]
-    return {"version": 1, "cells": hashlib.sha256(json.dumps(cells).encode()).hexdigest()}
-
-
-@contextlib.contextmanager
-def _memory_samples() -> Iterator[list[int]]:
-    """Resident bytes of the kernel and the processes it starts, sampled ten times a second."""
-    samples, done = [0], threading.Event()
-
-    def sample() -> None:
-        while not done.wait(0.1):
-            with contextlib.suppress(psutil.Error):  # A process may end as we look.
-                children = psutil.Process().children(recursive=True)
-                samples.append(sum(child.memory_info().rss for child in children))
-
-    threading.Thread(target=sample, daemon=True).start()
-    try:
-        yield samples
-    finally:
-        done.set()

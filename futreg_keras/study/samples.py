@@ -84,6 +84,19 @@ def values(study: Study, policies: Mapping[str, Policy]) -> dict[str, Any]:
     }
 
 
+def decision(policy: Policy, frame: np.ndarray, target: str) -> dict[str, Any]:
+    """All that a policy with a regressor imagines and weighs at one frame."""
+    policy = policy.without_lens()
+    policy.reset()
+    return {
+        "title": f"Target: {target}",
+        "frame": policy.prepare(frame),
+        "candidates": policy.candidates,
+        "futures": policy.imagine(frame, policy.candidates),
+        "values": policy.decide(frame, target)["values"],
+    }
+
+
 def demonstration(run: Run, target: str) -> dict[str, Any]:
     """A recorded run, for Figure 2 where there is no simulator to drive in."""
     title = f"A demonstration: {target}"

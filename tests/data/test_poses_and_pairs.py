@@ -50,7 +50,7 @@ def test_a_step_is_the_same_at_any_frame_rate(metres):
     np.testing.assert_allclose(make_pairs([run], Robot()).actions - (0.3, 0, 0), 0, atol=1e-6)
     examples = make_examples({"door": [run]}, Robot())
     np.testing.assert_allclose(examples.actions[0], (0.3, 0, 0), atol=1e-6)
-    np.testing.assert_allclose(examples.waypoints[0], (1, 0, 0), atol=1e-6)
+    np.testing.assert_allclose(examples.waypoints[0], (0.6, 0, 0), atol=1e-6)
     np.testing.assert_allclose(examples.goals[-1], (0.4, 0, 0), atol=1e-6)
 
 
@@ -92,7 +92,7 @@ def test_no_pair_or_label_crosses_a_break_or_joins_two_runs():
     segment = np.searchsorted([25, 60, 85], [pairs.first, pairs.second], side="right")
     assert (segment[0] == segment[1]).all() and set(segment[0]) == {0, 1, 2, 3}
     examples = make_examples({"door": [run]}, Robot())
-    assert examples.futures[:25].max() == 24
+    assert examples.actions[24, 0] == 0 and examples.waypoints[:25, 0].max() < 1.01
     assert np.isnan(examples.goals[:25]).all() and np.isfinite(examples.goals[25:]).all()
 
 

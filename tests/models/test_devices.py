@@ -29,14 +29,18 @@ class Count(keras.layers.Layer):
 
 def dynamics(shape, spec):
     model = regressors.conv_dynamics(shape, spec)
-    return keras.Model(model.input, Count()(model.output))
+    return keras.Model(model.input, Count()(model.output), name="dynamics")
 
 profile = dataclasses.replace(QUICK, autoencoder_updates=3, regressor_updates=2)
+profile = dataclasses.replace(profile, decision_updates=1, imagined_updates=1)
 study = fk.Study(profile, sys.argv[3])
 model, history = recipes.train_state_regressor(study, dynamics)
 coder, first = study.load("autoencoder"), study.curves("autoencoder")["autoencoder"]
 
 assert max(replicas) == count
+if count > 1:  # A frozen regressor and batch normalisation are mirrored too.
+    policy = study.policy_from(model)
+    assert np.isfinite(policy.act(study.held_out.exploration[0].frames[0], "door")).all()
 frozen = [one.get_layer("encoder").get_weights() for one in (coder, model)]
 assert all(map(np.array_equal, *frozen)) and model.get_layer("encoder").trainable
 assert not any(isinstance(w.value, tf.distribute.DistributedValues) for w in model.weights)
@@ -47,6 +51,7 @@ np.savez(sys.argv[2], losses=losses, future=model({"frame": frame, "action": act
 
 
 def test_two_mirrored_devices_learn_what_one_does(tmp_path, record):
+    record("expert/door")
     data = record("exploration", "abcdef")
     script = tmp_path / "train.py"
     script.write_text(TRAIN)

@@ -1,12 +1,15 @@
 import keras
 import numpy as np
 import pytest
+from scipy.ndimage import map_coordinates
 
 from futreg_keras import layers
 from futreg_keras.body import IDEAL
 from futreg_keras.data.images import crop_resize
+from futreg_keras.policy.formats.camera import GroundCamera
 from futreg_keras.policy.formats.memory import HEADER, Navigate, Remember
 from futreg_keras.policy.formats.planner import Plan
+from futreg_keras.policy.formats.routing import RowFilter
 from futreg_keras.policy.formats.sightings import Sightings
 from futreg_keras.poses import compose, relative
 from futreg_keras.sim.camera import render
@@ -21,15 +24,18 @@ CASES = {
     "map": (lambda: layers.ActionMap(6, side=4), [(3,)], {}),
     "candidates": (lambda: layers.Candidates(ACTIONS), [(1,)], {}),
     "best": (layers.BestAction, [(5,), (5, 3)], {}),
-    "rows": (layers.RowFilter, [(4, 4, 5), (4, 4, 4)], {}),
+    "rows": (RowFilter, [(4, 4, 5), (4, 4, 4)], {}),
     "attention": (lambda: layers.TargetAttention(2, 3, 1.0, 2.0), [(4, 4, 5), TARGET], {}),
+    "contrast": (lambda: layers.TargetAttention(2, contrast=True), [(4, 4, 5), TARGET], {}),
+    "coordinates": (layers.Coordinates, [(4, 6, 2)], {}),
+    "move": (layers.MoveAndPaint, [(8, 8, 3), (4, 4, 2), (4, 4, 1), (4, 4, 3)], {}),
     "sightings": (lambda: Sightings(2), [(4, 4, 5)], {}),
     "warp": (
-        lambda: layers.GroundCamera(60, height=0.2, ahead=0.1),
+        lambda: GroundCamera(60, height=0.2, ahead=0.1),
         [(8, 8, 3), (8, 8, 1), (3,)],
         {"operation": "forward"},
     ),
-    "obstacles": (layers.GroundCamera, [(8, 8, 1)], {"operation": "obstacles"}),
+    "obstacles": (GroundCamera, [(8, 8, 1)], {"operation": "obstacles"}),
     "remember": (Remember, [(HEADER + 8,), (6, 4), TARGET, (2, 2)], {}),
     "plan": (lambda: Plan(ACTIONS, 2), [(HEADER + 8,)], {}),
     "navigate": (lambda: Navigate(0.4), [(HEADER + 8,), (5,), (5, 3)], {}),
@@ -61,11 +67,34 @@ def test_a_bad_argument_is_named():
     with pytest.raises(ValueError, match="scale=0"):
         layers.SubPixelConv(3, 0)
     with pytest.raises(ValueError, match="field_of_view.*1.2"):
-        layers.GroundCamera(field_of_view=1.2)
+        GroundCamera(field_of_view=1.2)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_pixels_come_from_along_the_flow_and_what_was_not_seen_is_paint(seed):
+    rng = np.random.default_rng(seed)
+    source, flow = rng.random((3, 16, 16, 2), np.float32), rng.uniform(-6, 6, (3, 2))
+    ones = np.ones((3, 4, 4, 1), np.float32)
+    maps = ones * np.float32(flow / 16)[:, None, None], ones, ones * np.float32([7, 9])
+    for moved, image, (right, down) in zip(
+        layers.MoveAndPaint()(source, *maps).numpy(), source, flow, strict=True
+    ):
+        y, x = np.mgrid[:16, :16] + np.reshape([down, right], (2, 1, 1))
+        outside = np.maximum(abs(x - 7.5), abs(y - 7.5)) - 7.5
+        expected = np.stack([map_coordinates(one, [y, x], order=1) for one in image.T.mT], -1)
+        np.testing.assert_allclose(moved[outside <= 0], expected[outside <= 0], atol=1e-4)
+        assert (moved[outside > 2] == (7, 9)).all()
+
+
+def test_with_contrast_no_feature_answers_to_every_name():
+    layer, features = layers.TargetAttention(3, 1, contrast=True), np.ones((3, 2, 2, 1), "f")
+    layer.build(features.shape)
+    layer.queries.assign(np.reshape([20, 20, 29], (3, 1, 1)))
+    assert (layer(features, np.arange(3))[:, 3].numpy() > 0.5).tolist() == [False, False, True]
 
 
 def office_camera(ahead=0.0):
-    camera = layers.GroundCamera(90, 12, 0.4, ahead)
+    camera = GroundCamera(90, 12, 0.4, ahead)
     camera.build(None)
     assert camera.calibration() == pytest.approx({"field_of_view": 90, "pitch": 12, "height": 0.4})
     return camera

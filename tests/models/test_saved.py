@@ -169,7 +169,7 @@ def test_the_library_reuses_only_what_the_same_code_settings_and_data_made(
 def test_a_patched_library_trains_each_model_once_and_at_every_call(study, workspace, monkeypatch):
     original = regressors.conv_dynamics
     monkeypatch.setattr(regressors, "conv_dynamics", lambda *arguments: original(*arguments))
-    study.load("conv_regressor")
+    study.load("state_regressor")
     assert len(entries(workspace)) == 2
     study.load("autoencoder")
     assert len(entries(workspace)) == 3

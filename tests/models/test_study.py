@@ -2,6 +2,7 @@
 
 import dataclasses
 
+import keras
 import numpy as np
 import pytest
 
@@ -10,7 +11,6 @@ from futreg_keras.data.pairs import Pairs
 from futreg_keras.data.readers import write_run
 from futreg_keras.data.run import Run
 from futreg_keras.models import regressors, scorers
-from futreg_keras.models.geometric import geometric_regressor
 from futreg_keras.study import evaluation
 from futreg_keras.study.experiments import trials_of
 
@@ -60,22 +60,41 @@ def test_the_robot_reaches_the_labels_the_models_and_the_saved_policy(data, tmp_
 def test_every_model_is_built_at_each_frame_size(study, size):
     spec = dataclasses.replace(study.spec, frame_size=size)
     inputs = {"frame": np.zeros((1, size, size, 3)), "action": np.zeros((1, 3))}
-    coder = regressors.autoencoder(spec)
-    models = [geometric_regressor(frame_size=size)]
+    state = regressors.state_regressor(regressors.autoencoder(spec), regressors.conv_dynamics, spec)
+    models = [state]
     for dynamics in regressors.linear_dynamics, regressors.conv_dynamics:
-        models.append(regressors.future_regressor(coder, dynamics, spec))
+        models.append(regressors.scene_regressor(dynamics, spec))
     assert [model(inputs).shape for model in models] == [(1, size, size, 3)] * 3
-    value = scorers.state_value((size // 4, size // 4, 32), spec)
+    value = scorers.value_cnn(spec)
     for scorer in scorers.q_function(spec), scorers.value_of_futures(models[-1], value, spec):
         assert scorers.policy_network(scorer, spec).output["values"].shape[1:] == (18,)
 
 
-def test_the_geometric_regressor_is_given_what_is_known_of_the_camera(data):
-    study = fk.Study("tiny", data, robot="turtlebot3")
-    known = study.regressor("geometric").get_layer("camera").calibration()
-    assert known == pytest.approx({"field_of_view": 48.5, "pitch": 0, "height": 0.15}, abs=0.02)
-    own = study.regressor("geometric", build=lambda: geometric_regressor(field_of_view=69, pitch=0))
-    assert own.get_layer("camera").calibration()["field_of_view"] == pytest.approx(69)
+@pytest.mark.parametrize("dtype", ["mixed_float16", "mixed_bfloat16"])
+def test_the_papers_best_model_trains_and_acts_under_mixed_precision(study, dtype, request):
+    keras.config.set_dtype_policy(dtype)
+    request.addfinalizer(lambda: keras.config.set_dtype_policy("float32"))
+    policy = study.policy("scene_conv")
+    action = policy.act(FRAME, "red chair")
+    assert (policy.candidates == np.float32(action)).all(1).any()
+    assert policy.imagine(FRAME, action).shape == (1, 64, 64, 3)
+
+
+def test_the_environment_describes_a_study(data, monkeypatch):
+    settings = {"PROFILE": "tiny", "DATA": str(data), "FRAME_SIZE": "96", "PRESET": "turtlebot3"}
+    for name, value in (settings | {"WORLD": ""}).items():
+        monkeypatch.setenv(f"FUTREG_{name}", value)
+    same = fk.Study("tiny", data, seed=2, robot="turtlebot3", frame_size=96)
+    assert fk.Study.from_environment(seed=2).name == same.name
+    monkeypatch.setenv("FUTREG_FRAME_SIZE", "large")
+    with pytest.raises(ValueError, match="frame_size.*large"):
+        fk.Study.from_environment()
+
+
+def test_the_expert_without_its_wander_is_nearer_to_the_expert_than_a_constant():
+    errors = evaluation.action_errors(fk.Study("tiny"), {}).set_index("model")
+    assert (0 < errors.loc["steady_expert"]).all()
+    assert (errors.loc["steady_expert"] < errors.loc["constant"]).all()
 
 
 def test_bad_input_is_named(study, data):

@@ -6,20 +6,28 @@ import keras
 import numpy as np
 import pytest
 
-from futreg_keras.body import Robot
-from futreg_keras.data.batches import decisions, pipeline
-from futreg_keras.data.labels import cost
-from futreg_keras.layers import losses
+from futreg_keras import recipes
+from futreg_keras.body import IDEAL
+from futreg_keras.data.batches import decisions, goals, pipeline, transitions
+from futreg_keras.data.labels import cost, make_examples
+from futreg_keras.data.pairs import make_pairs
+from futreg_keras.data.run import Run
+from futreg_keras.layers import TargetAttention, losses
+from futreg_keras.models import scorers
+from futreg_keras.poses import arc, compose
+from futreg_keras.sim import TARGETS
+from futreg_keras.sim.recorder import demonstration_path
+from futreg_keras.sim.scene import Scene
 from futreg_keras.study.training import HAS_BFLOAT16, FusedAdam, Schedule, on_all_devices
 
 
-def fit(draw, updates):
+def fit(draw, updates, **options):
     frame = keras.Input((1,), name="frame")
     echo = keras.Model({"frame": frame}, {"echo": frame + 0 * keras.layers.Dense(1)(frame)})
     schedule = Schedule(updates, 1e-3)
     with on_all_devices(echo) as model:
         model.compile(schedule.adam(), {"echo": losses.minimise}, **schedule.for_compile)
-        return model.fit(pipeline(draw, echo, seed=3), **schedule.for_fit).history
+        return model.fit(pipeline(draw, echo, seed=3), **options, **schedule.for_fit).history
 
 
 @pytest.mark.parametrize("updates", [3, 41, 400, 440, 500])
@@ -31,6 +39,18 @@ def test_each_batch_is_used_once_and_in_order(updates):
     drawn = [draw(np.random.default_rng([3, number]))[0]["frame"] for number in range(updates)]
     assert curve["updates"][-1] == updates
     assert curve["loss"] == pytest.approx(np.reshape(drawn, (len(curve["loss"]), -1)).mean(1), 1e-4)
+
+
+def test_a_users_callbacks_run_beside_the_schedule(tmp_path):
+    board, table = (
+        keras.callbacks.TensorBoard(tmp_path),
+        keras.callbacks.CSVLogger(tmp_path / "log"),
+    )
+    best = keras.callbacks.ModelCheckpoint(tmp_path / "best.keras", "loss")
+    curve = fit(lambda rng: ({"frame": np.float32([[1]])}, {}), 4, callbacks=[board, table, best])
+    assert curve["updates"] == [1, 2, 3, 4]
+    assert len((tmp_path / "log").read_text().splitlines()) == 5
+    assert [*tmp_path.glob("train/events.*")] and (tmp_path / "best.keras").exists()
 
 
 def test_a_fit_that_diverges_stops():
@@ -70,32 +90,47 @@ def test_the_compared_candidates_differ_and_hold_the_cheapest(study, seed):
     assert all(len(np.unique(row, axis=0)) == 4 for row in inputs["candidates"])
 
 
-@pytest.mark.parametrize("max_step", [0.1, 0.3, 1.0])
-def test_a_wrong_name_is_labelled_with_a_turn_to_the_left_and_nothing_else_changes(study, max_step):
-    examples, robot = study.examples(study.train), Robot(max_step=max_step)
-    (right, before), (given, after) = (
-        decisions(
-            examples, 400, np.random.default_rng(0), cost, robot.candidates, wrong_names=share
-        )
-        for share in (0, 0.5)
-    )
-    wrong, others = given["target"] != right["target"], 1 - 1 / len(study.targets)
-    assert wrong.mean() == pytest.approx(0.5 * others, abs=0.1)
-    assert (given["frame"] == right["frame"]).all()
-    assert all((after[name] == before[name])[~wrong].all() for name in after)
-    best = robot.candidates[after["values"][wrong].argmin(1)]
-    np.testing.assert_allclose(best[:, 2], robot.max_radians)
-    np.testing.assert_allclose(after["action"][wrong] - (0, 0, robot.max_radians), 0, atol=1e-6)
+@pytest.mark.parametrize("seed", range(3))
+def test_a_mirrored_frame_has_mirrored_labels(seed):
+    """The robot always turns left, and the left half of each frame is white."""
+    frames = np.zeros((40, 4, 4, 3), np.uint8)
+    frames[:, :, :2] = 255
+    turns = np.arange(40) * 0.05
+    run, rng = Run(frames, arc(2 * np.sin(turns / 2), turns)), np.random.default_rng(seed)
+    inputs, labels = transitions(make_pairs([run], IDEAL), 16, rng)
+    white = inputs["frame"][:, 0, 0, 0] > 0
+    assert white.sum() == 8 and (labels["future"] == inputs["frame"]).all()
+    assert ((inputs["action"][:, 1:] > 0) == white[:, None]).all()
+    examples = make_examples({"door": [run]}, IDEAL)
+    inputs, labels = decisions(examples, 16, rng, cost, IDEAL.candidates)
+    sign = np.where(inputs["frame"][:, 0, 0, 0] > 0, 1, -1)
+    assert (sign * labels["action"][:, 2] >= 0).all()
+    assert (sign * IDEAL.candidates[labels["values"].argmin(1), 2] >= 0).all()
+    values = goals(examples, 64, rng, lambda left, _: left[:, :1])[1]["value"]
+    assert np.isin(-values, np.float32(examples.goals[:, 0])).all()
 
 
-def test_a_lone_target_has_no_wrong_name(study):
-    runs = replace(study.train, expert=dict([next(iter(study.train.expert.items()))]))
-    examples, candidates = study.examples(runs), study.robot.candidates
-    (_, before), (_, after) = (
-        decisions(examples, 32, np.random.default_rng(0), cost, candidates, wrong_names=share)
-        for share in (0, 1)
-    )
-    np.testing.assert_equal(after, before)
+def test_following_the_labels_goes_round_a_box_as_the_expert_did():
+    """The label at each frame of a detour leaves the robot clear of what the expert avoided."""
+    gaps = []
+    for target in TARGETS:
+        scene, poses = demonstration_path(target, 2, seed=0)
+        poses, box = np.array(poses), Scene(scene.room, (scene.find("box"),))
+        run = Run(np.zeros((len(poses), 1, 1, 3), np.uint8), poses)
+        waypoints = compose(poses, make_examples({target: [run]}, IDEAL).waypoints)
+        ways = np.linspace(poses[:, :2], waypoints[:, :2], 20)
+        gaps.append(box.clearance(poses[:, :2]).min() - box.clearance(ways).min())
+    assert max(gaps) < 0.08
+
+
+def test_a_rate_that_is_far_too_high_does_not_leave_the_vision_network_blind(study):
+    study.profile = replace(study.profile, decision_updates=60)
+    policy, _ = recipes.train_baseline(study, scorers.q_function, rate=0.05)
+    vision = policy.network.get_layer("q").get_layer("vision")
+    (attention,) = [layer for layer in vision.layers if isinstance(layer, TargetAttention)]
+    frames = np.float32(study.examples(study.train).frames[:8] / 255)
+    features = keras.Model(vision.input[0], attention.input[0])(frames, training=True).numpy()
+    assert (features.std((0, 1, 2)) > 0).mean() > 0.9
 
 
 def test_only_a_fits_convolutions_are_rounded():

@@ -14,7 +14,6 @@ from safetensors.numpy import save_file
 import futreg_keras as fk
 from futreg_keras.body import PRESETS, Robot
 from futreg_keras.cli import main
-from futreg_keras.data import labels
 from futreg_keras.data.calibration import calibrate
 from futreg_keras.data.dataset import cached_dataset
 from futreg_keras.data.readers import write_run
@@ -152,7 +151,7 @@ def test_a_learned_height_is_used_but_never_trusted(home, kind, dtype, request):
 def test_a_change_to_the_labels_trains_a_rival_again(home, monkeypatch, capsys):
     runs = cached_dataset(home / "data", "whole")
     for look_ahead in 2, 3:
-        monkeypatch.setattr(labels, "LOOK_AHEAD", look_ahead)
+        monkeypatch.setattr(training, "_RIVAL_LOOK_AHEAD", look_ahead)
         training.Trainer(runs, trunk=home / "trunk").driver(clone=False)
         assert "Training the driver" in capsys.readouterr().err
 

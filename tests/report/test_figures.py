@@ -68,8 +68,17 @@ def test_value_plots_share_their_axes():
     assert len(plots) == 9 and len({axes.get_ylim() for axes in plots}) == 1
 
 
+def test_a_decision_shows_every_candidate_once_and_frames_the_best():
+    step = {key: array[0] for key, array in sample("decisions").items()}
+    _, *cells = pictures.decision(step).axes
+    shown = [axes.images[0].get_array().tobytes() for axes in cells]
+    assert sorted(shown) == sorted(future.tobytes() for future in step["futures"])
+    (framed,) = [n for n, axes in enumerate(cells) if axes.spines["top"].get_visible()]
+    assert shown[framed] == step["futures"][step["values"].argmax()].tobytes()
+
+
 def test_an_architecture_alone_follows_the_frame_size():
-    assert {"24×24×32", "24×24×24"} <= words(architectures.architecture("scene_conv", size=96))
+    assert {"24×24×32", "24×24×40"} <= words(architectures.architecture("scene_conv", size=96))
     with pytest.raises(ValueError, match="autoencoder"):
         architectures.architecture("mine")
 

@@ -22,6 +22,20 @@ def test_a_new_model_is_in_every_table(trials_from, name):
     assert tables.paired(trials, [(name, "q", "paper")]).index.tolist() == [name]
 
 
+def test_a_new_model_stands_with_the_models_above_the_controls(trials_from):
+    trials = trials_from(dict.fromkeys(["expert", "straight", "mine", "state_conv"], ["10"]))
+    rows = ["Future state, conv", "mine", "Always straight", "Scripted expert"]
+    assert tables.table2(trials).index.tolist() == rows
+
+
+def test_success_is_told_apart_by_whether_the_target_starts_in_view(trials_from):
+    trials = trials_from({"q": ["1110"]})
+    cells = tables.in_view_table(trials.assign(in_view=[True, True, False, False])).iloc[0]
+    assert cells["Starts in view"][:5] == "100.0" and cells["Starts out of view"][:4] == "50.0"
+    with pytest.raises(ValueError, match="in_view"):
+        tables.in_view_table(trials)
+
+
 def test_table_1_shows_the_spread_over_seeds():
     errors = pd.DataFrame({"model": "q", "cm": [1, 2, 3], "degrees": [4, 4, 4]})
     assert tables.table1(errors).iloc[0].tolist() == ["2.00 ± 1.00", "4.00 ± 0.00", "9.91", "8.58"]

@@ -204,7 +204,7 @@ def test_arming_needs_an_address_and_a_named_policy(server):
 
 
 def test_the_notebook_watches_a_moving_robot_and_only_subscribes(real, fit):
-    notebook = nbformat.read(fk.runtime.notebooks() / "09_drive_the_robot.ipynb", as_version=4)
+    notebook = nbformat.read(fk.runtime.notebooks() / "10_drive_the_robot.ipynb", as_version=4)
     cells = [cell.source for cell in notebook.cells if cell.cell_type == "code"]
     definition = next(cell for cell in cells if "def watch" in cell)
     requests, memories, names = [], [], {}

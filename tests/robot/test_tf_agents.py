@@ -201,7 +201,7 @@ def test_an_unknown_target_moves_nothing(policy, agent, server, connect, tmp_pat
 def test_the_notebook_drives_only_when_armed_and_confirmed(
     policy, server, connect, tmp_path, monkeypatch, arm, typed, moves
 ):
-    notebook = nbformat.read(fk.runtime.notebooks() / "09_drive_the_robot.ipynb", as_version=4)
+    notebook = nbformat.read(fk.runtime.notebooks() / "10_drive_the_robot.ipynb", as_version=4)
     settings, imports, *_, last = (c.source for c in notebook.cells if c.cell_type == "code")
     monkeypatch.setenv("FUTREG_ROBOT", server.address)
     monkeypatch.setenv("FUTREG_WORKSPACE", str(tmp_path))

@@ -36,7 +36,7 @@ def test_each_difference_between_robots_changes_the_label():
     changed = [
         replace(ROBOT, **{name: value + 1e-6})
         for name, value in vars(ROBOT).items()
-        if name != "faults"
+        if name not in ("faults", "lens")
     ]
     labels = [robot_label(robot) for robot in (ROBOT, replace(ROBOT, faults=False), *changed)]
     assert labels[0] == "turtlebot3" and len(set(labels)) == len(labels) == 11

@@ -44,6 +44,7 @@ KINDS = ("geometric", "q_plus", "cloning_plus")
 FEWEST_TO_HOLD_OUT = 3
 _FOOT_WITHIN, _USUAL_GAP = 1.2, 0.15  # metres
 _AMONG_OTHERS = 3  # For this many views of a target alone, there is one more among the others.
+_RIVAL_LOOK_AHEAD, _RIVAL_TURN = 1 / 0.3, 0.6  # their labels' steps, and metres to a radian
 _BATCH, _RATE = 32, 4e-3
 _ROWS_OVER_HORIZON = 2  # of coarse cells; the floor's head is not trained on any higher
 
@@ -174,7 +175,7 @@ class Trainer:
 
         def train() -> keras.Model:
             robot, rng, count = self.runs.robot, self._rng("driver"), self.amounts.driver_views
-            examples = labels.make_examples(self.runs.expert, robot)
+            examples = labels.make_examples(self.runs.expert, robot, _RIVAL_LOOK_AHEAD)
             odds = examples.odds * np.isfinite(examples.goals[:, 0])
             rows = rng.choice(len(odds), count, p=odds / odds.sum())
             ways = rng.choice([-1, 1], count)
@@ -189,7 +190,7 @@ class Trainer:
             updates = self.amounts.driver_updates
             if clone:
                 return self._fit(head, "mae", inputs, examples.actions[rows] * mirror, updates)
-            costs = labels.cost(examples.waypoints[rows] * mirror, robot.candidates)
+            costs = labels.cost(examples.waypoints[rows] * mirror, robot.candidates, _RIVAL_TURN)
             return self._fit(head, common_losses.choice_loss, inputs, costs, updates)
 
         return self._trained("driver", (clone, self.runs.digest), train)
