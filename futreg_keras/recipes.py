@@ -50,7 +50,7 @@ def train_regressor(
     inputs = {"frame": frame_input(study.frame_size), "action": action_input()}
     trainer = keras.Model(inputs, {"future": regressor(inputs)})
     train, validation = study.transitions(trainer, batch_size=8)
-    schedule = Schedule(study.profile.regressor_updates, rate=4e-3)
+    schedule = Schedule(study.profile.regressor_updates, rate=3e-3)
     with on_all_devices(trainer) as model:
         model.compile(schedule.adam(), {"future": loss}, **schedule.for_compile)
         history = model.fit(train, validation_data=validation, **schedule.for_fit)
@@ -70,7 +70,7 @@ def train_state_regressor(study: Study, dynamics: Callable) -> tuple[keras.Model
     regressor = state_regressor(coder, dynamics, study.spec)
     trainer = state_trainer(regressor, study.spec)
     train, validation = study.transitions(trainer, batch_size=8)
-    schedule = Schedule(study.profile.regressor_updates, rate=4e-3)
+    schedule = Schedule(study.profile.regressor_updates, rate=3e-3)
     with frozen(coder), on_all_devices(trainer) as model:
         model.compile(schedule.adam(), {"state_error": minimise}, **schedule.for_compile)
         history = model.fit(train, validation_data=validation, **schedule.for_fit)

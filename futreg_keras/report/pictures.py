@@ -82,7 +82,7 @@ def decision(sample: Sample, width: float = PAGE) -> Figure:
         for column, number in zip(np.linspace(1, columns, len(shown)), shown, strict=True):
             axes = figure.add_subplot(cells[row, round(column)])
             _picture(axes, sample["futures"][number])
-            axes.set_ylabel(f"{100 * lengths[number]:.0f} cm" * (number == shown[0]))
+            axes.set_ylabel(f"{100 * lengths[number]:.0f} cm" if number == shown[0] else "")
             title = axes.set_title(
                 f"{turns[number]:z.0f}°: {worth[number]:.1f}", pad=3, size="small"
             )

@@ -15,11 +15,13 @@ from numpy._core._multiarray_umath import __cpu_features__
 from tqdm import tqdm
 
 from futreg_keras.layers.common import Tensor, serialisable
+from futreg_keras.study.together import end_if_stopped, others_may_run
 
 _CURVE_POINTS, _LONG_FIT, _STEPS_AT_ONCE = 20, 400, 10
 _WARM_UP, _LAST_RATE = 1 / 20, 0.02  # as shares of the updates and of the rate
 _BFLOAT16 = "auto_mixed_precision_onednn_bfloat16"
 HAS_BFLOAT16 = __cpu_features__.get("AVX512BF16", False)
+_rounding: list[bool] = []  # an entry for each fit that is running, as they share the setting
 
 
 @functools.cache  # Two mirrored strategies in one process would confuse each other's messages.
@@ -37,11 +39,13 @@ def bfloat16_convolutions() -> Iterator[None]:
     # Matrix products may hold geometry, for which three digits are too few.
     exact = "MatMul,BatchMatMul,BatchMatMulV2,Einsum"
     os.environ.setdefault("TF_AUTO_MIXED_PRECISION_GRAPH_REWRITE_ALLOWLIST_REMOVE", exact)
+    _rounding.append(True)
     tf.config.optimizer.set_experimental_options({_BFLOAT16: HAS_BFLOAT16})
     try:
         yield
     finally:
-        tf.config.optimizer.set_experimental_options({_BFLOAT16: False})
+        _rounding.pop()
+        tf.config.optimizer.set_experimental_options({_BFLOAT16: HAS_BFLOAT16 and any(_rounding)})
 
 
 @contextmanager
@@ -67,7 +71,8 @@ def _with_progress(model: keras.Model) -> keras.Model:
     plain = model.fit
 
     def fit(*data: Any, callbacks: Any = None, **options: Any) -> keras.callbacks.History:
-        return plain(*data, callbacks=[Progress(), *(callbacks or ())], **options)
+        with others_may_run():
+            return plain(*data, callbacks=[Progress(), *(callbacks or ())], **options)
 
     model.fit = fit
     return model
@@ -93,6 +98,7 @@ class Progress(keras.callbacks.Callback):
         self.bar = tqdm(total=self.params["epochs"], desc="Training", leave=False, mininterval=1)
 
     def on_epoch_end(self, epoch: int, logs: Any = None) -> None:
+        end_if_stopped()
         if not math.isfinite(logs["loss"]):
             raise FloatingPointError("Training diverged: its loss is not finite.")
         logs["updates"] = (epoch + 1) * self.params["steps"]

@@ -64,7 +64,7 @@ def test_the_notebooks_train_what_the_library_does_and_an_edit_reaches_the_table
     opening = "import futreg_keras as fk, sys; fk.load_policy(sys.argv[1])"
     subprocess.run([sys.executable, "-c", opening, tmp_path / "policy"], check=True)
 
-    run(3, ("ActionMap(8,", "ActionMap(4,"), until='study.save("conv_regressor"')
+    run(3, ("ActionMap(8,", "ActionMap(4,"), until="side_by_side(trainings)")
     assert "scene_conv" not in study.policy_names() and "scene_linear" in study.policy_names()
     assert "Leaving out scene_conv" in capsys.readouterr().out
     study.forget("scene_conv")  # The library then trains its value on the edited regressor.
