@@ -26,7 +26,7 @@ class Candidates(keras.layers.Layer):
         self.actions = np.asarray(actions).tolist()
 
     def call(self, batch: Tensor) -> Tensor:
-        return ops.zeros_like(batch[:, :1, None]) + ops.array([self.actions], "float32")
+        return ops.zeros_like(batch[:, :1, None]) + ops.array([self.actions], batch.dtype)
 
     def get_config(self) -> dict[str, Any]:
         return super().get_config() | {"actions": self.actions}

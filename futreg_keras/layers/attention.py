@@ -45,7 +45,8 @@ class TargetAttention(keras.layers.Layer):
 
     def call(self, features: Tensor, target: Tensor) -> Tensor:
         _, height, width, channels = features.shape
-        queries = self.queries - ops.mean(self.queries, 0) if self.contrast else self.queries
+        queries = ops.convert_to_tensor(self.queries)
+        queries = queries - ops.sum(queries, 0) / self.targets if self.contrast else queries
         queries = ops.take(queries, ops.cast(target, "int32"), axis=0)
         logits = ops.matmul(ops.reshape(features, (-1, height * width, channels)), queries)
         nowhere = ops.zeros_like(logits[:, :1]) + self.nowhere

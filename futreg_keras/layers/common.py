@@ -25,7 +25,7 @@ def serialisable(layer: Any) -> Any:
 
 def _definition(layer: type) -> tuple[object, ...]:
     members = {
-        name: inspect.getsource(value) if inspect.isfunction(value) else value
+        name: inspect.getsource(value).strip() if inspect.isfunction(value) else value
         for name, value in vars(layer).items()
         if inspect.isfunction(value) or not name.startswith("__")
     }

@@ -24,7 +24,7 @@ def cloning_labels(spec: Spec) -> keras.Model:
 
 
 def normalised_conv(features: Tensor, filters: int, stride: int = 1) -> Tensor:
-    """Without the normalisation, a few large updates can switch off every ReLU for good."""
+    """Without the normalisation the features can grow until they drown out the action."""
     features = layers.Conv2D(filters, 3, stride, "same", use_bias=False)(features)
     return layers.ReLU()(layers.BatchNormalization(momentum=0.9)(features))
 

@@ -7,13 +7,14 @@ from keras import layers, ops
 
 import futreg_keras as fk
 from futreg_keras.data.cache import digest
+from futreg_keras.models.blocks import action_input, frame_input
 from futreg_keras.models.sharing import for_each_action
 
 FRAME = np.random.default_rng(0).integers(256, size=(64, 64, 3), dtype=np.uint8)
 
 
 def functional(body):
-    inputs = {"frame": keras.Input((64, 64, 3)), "action": keras.Input((3,))}
+    inputs = {"frame": frame_input(64), "action": action_input()}
     return keras.Model(inputs, body(*inputs.values()))
 
 
@@ -68,8 +69,8 @@ def test_a_regressor_becomes_a_policy_and_is_left_as_it_was(study, body, tmp_pat
     values = policy.decide(FRAME, "red chair")["values"]
     assert len(set(values)) == 18 and policy.imagine(FRAME, policy.candidates).shape[0] == 18
     study.save("mine", policy)
-    policy.save(tmp_path / "mine")
-    for again in study.policy("mine"), fk.load_policy(tmp_path / "mine"):
+    policy.save(tmp_path / "policy")
+    for again in study.policy("mine"), fk.load_policy(tmp_path / "policy"):
         np.testing.assert_allclose(again.decide(FRAME, "red chair")["values"], values, atol=1e-5)
 
 

@@ -38,7 +38,7 @@ def test_validation_comes_from_the_training_runs_and_shares_no_frame(record, run
 def test_a_fit_has_a_validation_curve_if_there_is_enough_to_set_aside(record):
     profile = dataclasses.replace(fk.profiles.PROFILES["tiny"], validation_batches=1)
     record("expert/door", "ab")
-    curves = fk.Study(profile, record("exploration")).curves("cloning", "autoencoder")
+    curves = fk.Study(profile, record("exploration", "abcdef")).curves("cloning", "autoencoder")
     assert np.isfinite(curves["autoencoder"].val_loss).all() and "val_loss" not in curves["cloning"]
 
 

@@ -12,7 +12,7 @@ from futreg_keras.data.batches import decisions, goals, pipeline, transitions
 from futreg_keras.data.labels import cost, make_examples
 from futreg_keras.data.pairs import make_pairs
 from futreg_keras.data.run import Run
-from futreg_keras.layers import TargetAttention, losses
+from futreg_keras.layers import losses
 from futreg_keras.models import scorers
 from futreg_keras.poses import arc, compose
 from futreg_keras.sim import TARGETS
@@ -82,6 +82,7 @@ def test_the_losses_are_the_usual_ones():
 @pytest.mark.parametrize("seed", range(5))
 def test_the_compared_candidates_differ_and_hold_the_cheapest(study, seed):
     examples, candidates = study.examples(study.train), study.robot.candidates
+    vars(examples)["goal_odds"] = examples.odds  # so that both draw the same frames
     (_, every), (inputs, few) = (
         decisions(examples, 16, np.random.default_rng(seed), cost, candidates, compared)
         for compared in (None, 4)
@@ -111,7 +112,7 @@ def test_a_mirrored_frame_has_mirrored_labels(seed):
 
 
 def test_following_the_labels_goes_round_a_box_as_the_expert_did():
-    """The label at each frame of a detour leaves the robot clear of what the expert avoided."""
+    """The straight way to each waypoint of a detour keeps the robot clear of the box."""
     gaps = []
     for target in TARGETS:
         scene, poses = demonstration_path(target, 2, seed=0)
@@ -119,18 +120,17 @@ def test_following_the_labels_goes_round_a_box_as_the_expert_did():
         run = Run(np.zeros((len(poses), 1, 1, 3), np.uint8), poses)
         waypoints = compose(poses, make_examples({target: [run]}, IDEAL).waypoints)
         ways = np.linspace(poses[:, :2], waypoints[:, :2], 20)
-        gaps.append(box.clearance(poses[:, :2]).min() - box.clearance(ways).min())
-    assert max(gaps) < 0.08
+        gaps.append(box.clearance(ways).min() - IDEAL.radius)
+    assert min(gaps) > 0
 
 
-def test_a_rate_that_is_far_too_high_does_not_leave_the_vision_network_blind(study):
-    study.profile = replace(study.profile, decision_updates=60)
+def test_a_rate_that_is_far_too_high_does_not_leave_q_blind(study):
+    study.profile = replace(study.profile, decision_updates=200)
     policy, _ = recipes.train_baseline(study, scorers.q_function, rate=0.05)
-    vision = policy.network.get_layer("q").get_layer("vision")
-    (attention,) = [layer for layer in vision.layers if isinstance(layer, TargetAttention)]
-    frames = np.float32(study.examples(study.train).frames[:8] / 255)
-    features = keras.Model(vision.input[0], attention.input[0])(frames, training=True).numpy()
-    assert (features.std((0, 1, 2)) > 0).mean() > 0.9
+    examples = study.examples(study.train)
+    inputs = {"frame": np.float32(examples.frames[:] / 255), "target": examples.targets}
+    values = policy.network(inputs | {"memory": np.zeros((len(examples), 1))})["values"].numpy()
+    assert abs(values).max() < 1e4 and np.ptp(values, axis=1).min() > 0.5
 
 
 def test_only_a_fits_convolutions_are_rounded():
