@@ -131,11 +131,11 @@ def navigation_tables(trials: pd.DataFrame) -> dict[str, pd.DataFrame]:
 
 
 def verdict_table(trials: pd.DataFrame, records: Path) -> pd.DataFrame:
-    """Each experiment beside the model that it varies, with the same training seed."""
+    """Each experiment beside the model that it varies."""
     varied = _trials(*sorted(records.glob("verdict/*.csv")))
-    usual = trials.query("seed == 0 and model in ('cloning', 'q', 'scene_conv')")
-    scores = _read(records, "prediction_scores").query("seed == 0 and actions == 'true'")
-    ssim = pd.concat([scores, varied]).groupby("model").ssim.first().dropna()
+    usual = trials.query("model in ('cloning', 'q', 'scene_conv')")
+    scores = _read(records, "prediction_scores").query("actions == 'true'")
+    ssim = pd.concat([scores, varied]).groupby("model").ssim.mean().dropna()
     table = tables.table2(pd.concat([usual, varied])).drop(columns="Paper (real)")
     return table.assign(SSIM=ssim.rename(label).map("{:.3f}".format)).fillna("–")
 

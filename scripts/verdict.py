@@ -16,13 +16,15 @@ import tensorflow as tf
 
 import futreg_keras as fk
 from futreg_keras.data.labels import cost
+from futreg_keras.layers import TargetAttention
 from futreg_keras.layers.losses import choice_loss, pixel_error
-from futreg_keras.models.blocks import action_input, frame_input
+from futreg_keras.models.blocks import Spec, action_input, frame_input
 from futreg_keras.models.scorers import policy_network, q_function, value_of_futures
+from futreg_keras.recipes import train_baseline
 from futreg_keras.study.evaluation import image_scores
 from futreg_keras.study.experiments import trials_of
 from futreg_keras.study.training import Schedule, on_all_devices
-from scripts.publish import TRIALS
+from scripts.publish import SEEDS, TRIALS
 from scripts.records import run_missing
 
 COMPARED, BATCH, RATE = 4, 12, 6e-3  # as `recipes.train_on_futures` has them
@@ -77,11 +79,29 @@ def equal_labels(study: fk.Study) -> pd.DataFrame:
     return drive(study, "q_equal_labels", scorer)
 
 
+def no_contrast(_: fk.Study) -> pd.DataFrame:
+    """Q without the constraint on its queries, which was chosen for the value. Every seed."""
+
+    def build(spec: Spec) -> keras.Model:
+        scorer = q_function(spec)
+        for layer in scorer.get_layer("vision").layers:
+            if isinstance(layer, TargetAttention):
+                layer.contrast = False
+        return scorer
+
+    parts = []
+    for study in (fk.Study(seed=seed, use_saved=False) for seed in SEEDS):
+        policy, _ = train_baseline(study, build)
+        parts.append(trials_of(study, "q_no_contrast", policy=policy, trials=TRIALS))
+    return pd.concat(parts)
+
+
 def cloning_labels(study: fk.Study) -> pd.DataFrame:
     return trials_of(study, "cloning_labels", trials=TRIALS)
 
 
 if __name__ == "__main__":
     paper = fk.Study(use_saved=False)
-    known = {one.__name__: partial(one, paper) for one in (joint, equal_labels, cloning_labels)}
+    experiments = joint, equal_labels, no_contrast, cloning_labels
+    known = {one.__name__: partial(one, paper) for one in experiments}
     run_missing(known, sys.argv[1:], fk.runtime.published() / "verdict")
