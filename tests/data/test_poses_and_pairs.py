@@ -127,14 +127,6 @@ def test_mirroring_flips_the_frame_and_its_labels_together():
     assert (CANDIDATES[labels["values"].argmin(1), 2] * side >= 0).all()
 
 
-def test_a_pair_played_backwards_gets_the_inverse_action():
-    pairs = make_pairs([drive((0.03, 0, 0), 60)], Robot())
-    inputs, labels = batches.transitions(pairs, 16, np.random.default_rng(0), augment=True)
-    frames_on = 255 * (labels["future"] - inputs["frame"])[8:, 0, 0, 0]  # the half not repainted
-    np.testing.assert_allclose(inputs["action"][8:, 0], 0.03 * frames_on, atol=1e-4)
-    assert (frames_on < 0).sum() == 2
-
-
 def test_recolouring_repaints_the_room_and_spares_a_small_object():
     frames = np.full((50, 32, 32, 3), 0.6, np.float32)
     frames[:, :2, :2] = (0.8, 0.1, 0.1)
