@@ -10,7 +10,7 @@ _SIMULATED = captions.CAPTIONS | {
     "table_protocols": f"Success in percent on each protocol, with {INTERVALS}",
     "table_summary": "Mean success in percent on each protocol.",
     "table_verdict": (
-        "The paper's task for three models and variations of them, in "
+        "Success of three models and variations of them, in "
         f"percent, with {INTERVALS} SSIM is that of the policy's regressor."
     ),
     "table_navigation": f"Success in percent in the office, with {INTERVALS}",

@@ -136,7 +136,9 @@ def verdict_table(trials: pd.DataFrame, records: Path) -> pd.DataFrame:
     usual = trials.query("model in ('cloning', 'q', 'scene_conv')")
     scores = _read(records, "prediction_scores").query("actions == 'true'")
     ssim = pd.concat([scores, varied]).groupby("model").ssim.mean().dropna()
-    table = tables.table2(pd.concat([usual, varied])).drop(columns="Paper (real)")
+    both = pd.concat([usual, varied]).query("protocol in ('paper', 'clutter')")
+    table = tables.protocol_table(both).drop(columns="Seeds, trials")
+    table.insert(0, "Seeds", both.groupby("model").seed.nunique().rename(label).astype(str))
     return table.assign(SSIM=ssim.rename(label).map("{:.3f}".format)).fillna("–")
 
 

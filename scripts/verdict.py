@@ -9,22 +9,26 @@ What an experiment does not vary is as in the `paper` profile, with training see
 import sys
 from dataclasses import replace
 from functools import partial
+from unittest import mock
 
 import keras
 import pandas as pd
 import tensorflow as tf
+from keras import layers
 
 import futreg_keras as fk
 from futreg_keras.data.labels import cost
 from futreg_keras.layers import TargetAttention
+from futreg_keras.layers.common import Tensor
 from futreg_keras.layers.losses import choice_loss, pixel_error
-from futreg_keras.models.blocks import Spec, action_input, frame_input
+from futreg_keras.models import scorers
+from futreg_keras.models.blocks import Spec, action_input, conv, frame_input
 from futreg_keras.models.scorers import policy_network, q_function, value_of_futures
 from futreg_keras.recipes import train_baseline
 from futreg_keras.study.evaluation import image_scores
 from futreg_keras.study.experiments import trials_of
 from futreg_keras.study.training import Schedule, on_all_devices
-from scripts.publish import SEEDS, TRIALS
+from scripts.publish import HARDER_TRIALS, SEEDS, TRIALS
 from scripts.records import run_missing
 
 COMPARED, BATCH, RATE = 4, 12, 6e-3  # as `recipes.train_on_futures` has them
@@ -79,20 +83,21 @@ def equal_labels(study: fk.Study) -> pd.DataFrame:
     return drive(study, "q_equal_labels", scorer)
 
 
-def no_contrast(_: fk.Study) -> pd.DataFrame:
-    """Q without the constraint on its queries, which was chosen for the value. Every seed."""
+def small_summary(features: Tensor, target: Tensor, spec: Spec) -> Tensor:
+    """`summarise` with free queries, and a quarter of the numbers for what else is in the way."""
+    found = layers.Dense(64, "elu")(TargetAttention(spec.targets, heads=8)(features, target))
+    around = layers.Dense(16, "elu")(layers.Flatten()(conv(8, 4, 4)(features)))
+    return layers.Dense(64, "elu")(layers.Concatenate()([found, around]))
 
-    def build(spec: Spec) -> keras.Model:
-        scorer = q_function(spec)
-        for layer in scorer.get_layer("vision").layers:
-            if isinstance(layer, TargetAttention):
-                layer.contrast = False
-        return scorer
 
+def own_network(_: fk.Study) -> pd.DataFrame:
+    """Q with the network and the rate that suited it best on trial seed 100. Every seed."""
     parts = []
     for study in (fk.Study(seed=seed, use_saved=False) for seed in SEEDS):
-        policy, _ = train_baseline(study, build)
-        parts.append(trials_of(study, "q_no_contrast", policy=policy, trials=TRIALS))
+        with mock.patch.object(scorers, "summarise", small_summary):
+            policy, _ = train_baseline(study, q_function, rate=4e-3)
+        for protocol, count in ("paper", TRIALS), ("clutter", HARDER_TRIALS):
+            parts.append(trials_of(study, "q_own_network", [protocol], policy, count))
     return pd.concat(parts)
 
 
@@ -102,6 +107,6 @@ def cloning_labels(study: fk.Study) -> pd.DataFrame:
 
 if __name__ == "__main__":
     paper = fk.Study(use_saved=False)
-    experiments = joint, equal_labels, no_contrast, cloning_labels
+    experiments = joint, equal_labels, own_network, cloning_labels
     known = {one.__name__: partial(one, paper) for one in experiments}
     run_missing(known, sys.argv[1:], fk.runtime.published() / "verdict")

@@ -16,7 +16,7 @@ MODELS = {
     "cloning_labels": ("Cloning, cost labels", _WINE),
     "q": ("CNN Q function", ORANGE),
     "q_equal_labels": ("Q, equal labels", ORANGE),
-    "q_no_contrast": ("Q, free queries", ORANGE),
+    "q_own_network": ("Q, its own network", ORANGE),
     "value": ("Value of real frames", GREY),
     "scene_linear": ("Future scene, linear", SKY),
     "scene_conv": ("Future scene, conv", BLUE),
