@@ -214,7 +214,7 @@ def animate(records: Path, folder: Path) -> None:
     """The README's first picture: each decision of Figure 2's drive."""
     steps, frames = dict(np.load(records / "decisions.npz")), []
     for number in range(len(steps["frame"])):
-        figure = pictures.decision(_step(steps, number), font_size=10)
+        figure = pictures.decision(_step(steps, number), font_size=9)
         figure.savefig(file := io.BytesIO(), dpi=120)
         plt.close(figure)
         frames.append(

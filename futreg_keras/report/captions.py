@@ -44,7 +44,7 @@ CAPTIONS = {
     ),
     "decision": (
         "One decision: the frame, the future that the model imagines after each candidate action, "
-        "and the value of that future. The framed candidate has the highest value, and is taken."
+        "under its turn (left is positive) and its value. The framed one has the highest value."
     ),
     "figure2_trajectory": "Left: the path from above. Right: the frames at the lettered places.",
     "regressed_futures": _FUTURES,
