@@ -5,10 +5,12 @@ from futreg_keras.report.captions import DOTS, ERRORS, INTERVALS, SCORES
 
 _ENDED = captions.CAPTIONS["table_outcomes"]
 _PAIRED = captions.CAPTIONS["table_comparisons"]
+_OWN_NETWORK = "The models share one vision network, but for Q in its second row."
 
 _SIMULATED = captions.CAPTIONS | {
-    "table_protocols": f"Success in percent on each protocol, with {INTERVALS}",
-    "table_summary": "Mean success in percent on each protocol.",
+    "table2": f"{captions.CAPTIONS['table2']} {_OWN_NETWORK}",
+    "table_protocols": f"Success in percent on each protocol, with {INTERVALS} {_OWN_NETWORK}",
+    "table_summary": f"Mean success in percent on each protocol. {_OWN_NETWORK}",
     "table_verdict": (
         "Success of three models and variations of them, in "
         f"percent, with {INTERVALS} SSIM is that of the policy's regressor."

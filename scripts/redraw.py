@@ -39,6 +39,8 @@ COMPARISONS = {
     "table_comparisons": [
         ("scene_conv", "scene_linear", "paper"),
         ("scene_conv", "q", "paper"),
+        ("scene_conv", "q_own_network", "paper"),
+        ("scene_conv", "q_own_network", "clutter"),
         ("scene_linear", "q", "paper"),
         ("scene_conv", "state_conv", "paper"),
         ("scene_conv", "cloning", "paper"),
@@ -145,23 +147,25 @@ def verdict_table(trials: pd.DataFrame, records: Path) -> pd.DataFrame:
 def all_tables(records: Path) -> dict[str, pd.DataFrame]:
     """Each table for which there are records."""
     trials = _trials(records / "trials.csv")
+    # A baseline stands in the headline tables at its best, too.
+    with_best = pd.concat([trials, _trials(records / "verdict/own_network.csv")])
     navigation = _trials(*sorted(records.glob("navigation/*.csv")))
     shipped = navigation.query("model == 'geometric' and robot == 'ideal' and protocol in @CHARTED")
     real = _read(records, "freiburg_prediction_scores")
     real_errors = _read(records, "freiburg_action_errors")
     made = {
         "table1": tables.table1(_read(records, "action_errors")),
-        "table2": tables.table2(trials),
+        "table2": tables.table2(with_best),
         "table2_two_targets": tables.table2_two_targets(trials.query("world == 'office'")),
-        "table_protocols": tables.protocol_table(trials),
+        "table_protocols": tables.protocol_table(with_best),
         "table_prediction": tables.prediction_table(_read(records, "prediction_scores")),
         "table_freiburg_prediction": tables.prediction_table(real[real.places == "all"]),
         "table_freiburg_new_places": tables.prediction_table(real[real.places == "new"]),
         "table_freiburg_actions": tables.table1(real_errors, "real").iloc[:, :2],
-        "table_comparisons": _compared(trials, "table_comparisons"),
+        "table_comparisons": _compared(with_best, "table_comparisons"),
         "table_in_view": tables.in_view_table(trials),
         "table_verdict": verdict_table(trials, records),
-        "table_summary": _means(pd.concat([trials, shipped])),
+        "table_summary": _means(pd.concat([with_best, shipped])),
     }
     made |= navigation_tables(navigation)
     return {name: table for name, table in made.items() if len(table)}

@@ -85,7 +85,7 @@ def test_redrawing_copes_with_missing_rows_and_uneven_seeds(tmp_path):
     (folder / "failures.npz").unlink(missing_ok=True)
     redraw.redraw(folder, folder, pages=[])
     assert not [*folder.glob("fail*")]
-    assert pd.read_csv(folder / "table_comparisons.csv").Seeds.tolist() == ["3, 1"]
+    assert pd.read_csv(folder / "table_comparisons.csv").Seeds.tolist() == ["3, 1", "3, 3", "3, 3"]
 
 
 def test_the_shipped_policy_drives_as_published():
