@@ -70,8 +70,8 @@ class Regressor(nn.Module):
     def __init__(self, arrays: Arrays) -> None:
         super().__init__()
         self.down_1 = load(arrays, "encoder", 4, 4, 3, 16, stride=2, padding=1)
-        self.down_2 = load(arrays, "encoder", 4, 4, 16, 24, stride=2, padding=1)
-        self.refine = load(arrays, "encoder", 3, 3, 24, 32, padding=1)
+        self.down_2 = load(arrays, "encoder", 4, 4, 16, 32, stride=2, padding=1)
+        self.refine = load(arrays, "encoder", 3, 3, 32, 32, padding=1)
         self.hidden = load(arrays, "dynamics", 3, 64)
         self.spread = load(arrays, "dynamics", 64, 2048)
         self.everywhere = load(arrays, "dynamics", 64, 8)
@@ -89,7 +89,7 @@ class Regressor(nn.Module):
         frame = first(frame)
         features = relu(self.down_2(relu(self.down_1(4 * frame - 2))))
         sharp = frame + 0.35 * (frame - avg_pool2d(frame, 3, 1, 1, count_include_pad=False))
-        return relu(self.refine(features)), sharp
+        return features + self.refine(features), sharp
 
     def imagine(self, state: Tensor, sharp: Tensor, action: Tensor) -> Tensor:
         hidden = relu(self.hidden(action * self.action_scale))

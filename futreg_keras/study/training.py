@@ -63,6 +63,8 @@ def on_all_devices(model: keras.Model) -> Iterator[keras.Model]:
     with bfloat16_convolutions(), _strategy().scope():
         twin = keras.models.clone_model(model, recursive=True)
         twin.set_weights(model.get_weights())
+        for weight, copy in zip(model.weights, twin.weights, strict=True):
+            copy.trainable = weight.trainable  # A frozen layer's clone has thawed inner layers.
         yield _with_progress(twin)
     model.set_weights(twin.get_weights())
 

@@ -39,7 +39,8 @@ coder, first = study.load("autoencoder"), study.curves("autoencoder")["autoencod
 
 assert max(replicas) == count
 if count > 1:  # A frozen regressor and batch normalisation are mirrored too.
-    policy = study.policy_from(model)
+    before, policy = model.get_weights(), study.policy_from(model)
+    assert all(map(np.array_equal, before, model.get_weights()))
     assert np.isfinite(policy.act(study.held_out.exploration[0].frames[0], "door")).all()
 frozen = [one.get_layer("encoder").get_weights() for one in (coder, model)]
 assert all(map(np.array_equal, *frozen)) and model.get_layer("encoder").trainable
