@@ -144,11 +144,15 @@ def verdict_table(trials: pd.DataFrame, records: Path) -> pd.DataFrame:
     return table.assign(SSIM=ssim.rename(label).map("{:.3f}".format)).fillna("–")
 
 
+def _with_best(trials: pd.DataFrame, records: Path) -> pd.DataFrame:
+    """A baseline stands in the headline tables and charts at its best, too."""
+    return pd.concat([trials, _trials(records / "verdict/own_network.csv")], ignore_index=True)
+
+
 def all_tables(records: Path) -> dict[str, pd.DataFrame]:
     """Each table for which there are records."""
     trials = _trials(records / "trials.csv")
-    # A baseline stands in the headline tables at its best, too.
-    with_best = pd.concat([trials, _trials(records / "verdict/own_network.csv")])
+    with_best = _with_best(trials, records)
     navigation = _trials(*sorted(records.glob("navigation/*.csv")))
     shipped = navigation.query("model == 'geometric' and robot == 'ideal' and protocol in @CHARTED")
     real = _read(records, "freiburg_prediction_scores")
@@ -231,7 +235,7 @@ def animate(records: Path, folder: Path) -> None:
 def all_figures(records: Path) -> dict[str, Figure]:
     """Each figure for which there are records."""
     trials, curves = _trials(records / "trials.csv"), _read(records, "curves")
-    models = trials.query("robot == 'ideal' and world == 'office'")
+    models = _with_best(trials, records).query("robot == 'ideal' and world == 'office'")
     made = {}
     for name, draw, sample in (
         ("figure1_architectures", architectures.architectures, "futures"),
