@@ -17,7 +17,7 @@ def _run(command: str, **arguments: Any) -> int:
         reproduce(**arguments)
         return 0
     runtime.load_tensorflow()
-    from futreg_keras.study.navigator import commands
+    from futreg_keras.navigator import commands
 
     if command == "check":
         return 0 if commands.check_folder(**arguments) else 1

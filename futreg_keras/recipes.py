@@ -25,7 +25,7 @@ from futreg_keras.models.scorers import (
     value_of_futures,
 )
 from futreg_keras.policy import Policy
-from futreg_keras.study.training import Schedule, frozen, on_all_devices
+from futreg_keras.training.fitting import Schedule, frozen, on_all_devices
 
 if TYPE_CHECKING:
     from futreg_keras.study.study import Study

@@ -16,11 +16,11 @@ import pandas as pd
 
 import futreg_keras as fk
 from futreg_keras.body import IDEAL, PRESETS
+from futreg_keras.navigator.check import check
+from futreg_keras.navigator.training import Trainer, in_step, split
 from futreg_keras.policy import SHIPPED
 from futreg_keras.sim import read_world
 from futreg_keras.sim.cached import simulated_dataset, usual_dataset
-from futreg_keras.study.navigator.check import check
-from futreg_keras.study.navigator.training import Trainer, in_step, split
 from scripts.records import run_missing
 
 RECORDS = fk.runtime.published() / "navigation"

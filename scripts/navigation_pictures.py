@@ -3,7 +3,7 @@
 import numpy as np
 
 import futreg_keras as fk
-from futreg_keras.report.replay import HEIGHT, overlay, save_animation
+from futreg_keras.navigator.pictures import HEIGHT, overlay, save_animation
 from futreg_keras.robot.agent import as_py_policy, drive
 from futreg_keras.robot.simulator_environment import SimulatorEnvironment
 from futreg_keras.sim.protocols import draw_trial

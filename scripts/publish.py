@@ -81,8 +81,8 @@ def record(study: "Study", folder: Path) -> None:
     learn nothing, the learning curves and the pictures.
     """
     from futreg_keras import load_policy
+    from futreg_keras.navigator.guard import with_guard
     from futreg_keras.study import evaluation, experiments
-    from futreg_keras.study.navigator.guard import with_guard
 
     first = study.seed == SEEDS[0]
     policies = {name: study.policy(name) for name in study.policy_names()}

@@ -27,7 +27,7 @@ from futreg_keras.models.scorers import policy_network, q_function, value_of_fut
 from futreg_keras.recipes import train_baseline
 from futreg_keras.study.evaluation import image_scores
 from futreg_keras.study.experiments import trials_of
-from futreg_keras.study.training import Schedule, on_all_devices
+from futreg_keras.training.fitting import Schedule, on_all_devices
 from scripts.publish import HARDER_TRIALS, SEEDS, TRIALS
 from scripts.records import run_missing
 

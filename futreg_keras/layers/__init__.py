@@ -4,7 +4,6 @@ from futreg_keras import runtime
 
 runtime.load_tensorflow()
 
-from futreg_keras.layers import navigation  # noqa: E402, F401  (saved networks name its layers)
 from futreg_keras.layers.action import ActionMap, BestAction, Candidates  # noqa: E402
 from futreg_keras.layers.attention import TargetAttention  # noqa: E402
 from futreg_keras.layers.moving import Coordinates, MoveAndPaint  # noqa: E402

@@ -14,8 +14,8 @@ from futreg_keras.layers.precision import run_in_float32
 Tensors = dict[str, tf.Tensor]
 Arrays = dict[str, np.ndarray]
 
-STATUSES = ("searching", "approaching", "arrived", "not_found", "blind")
-GIVEN_UP = ("not_found", "blind")  # A driver ends the drive on these.
+STATUSES = ("searching", "approaching", "arrived", "not_found", "blind", "blocked")
+GIVEN_UP = ("not_found", "blind", "blocked")  # A driver ends the drive on these.
 BROKEN = "The network's outputs are not finite, or its status is unknown. Train it again."
 
 

@@ -18,6 +18,7 @@ from futreg_keras.body import IDEAL, Robot, as_robot
 from futreg_keras.data.images import checked_frame, crop_resize, resize
 from futreg_keras.data.lens import straighten
 from futreg_keras.data.pairs import to_bytes, to_float
+from futreg_keras.pinhole import Camera
 from futreg_keras.policy import saving
 from futreg_keras.policy.inference import BROKEN, STATUSES, Arrays, compiled, watched
 
@@ -99,6 +100,22 @@ class Policy:
         """The actions [K, 3] that the network's "values" belong to."""
         return np.array(self.network.get_layer("candidates").actions, np.float32)
 
+    @property
+    def camera(self) -> Camera | None:
+        """The camera by which it maps the floor, learned numbers included, if it maps any."""
+        scans = [
+            one for one in self.network.layers if one.name == "scan" and hasattr(one, "camera")
+        ]
+        return Camera(**scans[0].camera) if scans and hasattr(scans[0], "camera") else None
+
+    @property
+    def uses_odometry(self) -> bool:
+        """Whether it may be asked again before a step is over, given how far it has `moved`.
+
+        Such a network has an output "moved", and keeps its last action at the end of its memory.
+        """
+        return "moved" in self.network.output
+
     def reset(self) -> None:
         """Begin a new episode, with the weights that the network has now."""
         episode = _Episode(np.zeros(self.memory_size, np.float32))
@@ -150,15 +167,19 @@ class Policy:
             raise ValueError(f"`target` must be one of {list(self.targets)}. Received: {target!r}")
         return self.targets.index(name)
 
-    def decide(self, frame: np.ndarray, target: str) -> Arrays:
+    def decide(self, frame: np.ndarray, target: str, moved: ArrayLike | None = None) -> Arrays:
         """`act`, with its reasons: the network's outputs by name, and always a "status" index."""
         index = np.array([self.target_index(target)], np.int32)
         image = to_float(self.prepare(frame))[None]
+        moved = None if moved is None else _checked_motion(moved)
         with self._lock:
             if self._run is None:
                 self._has_changed, self._run = watched(self.network), compiled(self.network)
             episode = self._episode
-            outputs = self._run(frame=image, target=index, memory=episode.memory[None])
+            memory = episode.memory
+            if moved is not None and (self.uses_odometry or self.camera):
+                memory = np.append(memory[: -len(moved)], moved)
+            outputs = self._run(frame=image, target=index, memory=memory[None])
             decision = {name: value[0] for name, value in outputs.items()}
             if decision["status"] >= len(STATUSES):
                 raise ValueError(BROKEN)
@@ -167,9 +188,14 @@ class Policy:
                 episode.thread = None
         return decision
 
-    def act(self, frame: np.ndarray, target: str) -> tuple[float, float, float]:
-        """One RGB uint8 frame of any size to (dx, dy, dyaw). All zero means "arrived"."""
-        dx, dy, turn = self.decide(frame, target)["action"].tolist()
+    def act(
+        self, frame: np.ndarray, target: str, moved: ArrayLike | None = None
+    ) -> tuple[float, float, float]:
+        """One RGB uint8 frame of any size to (dx, dy, dyaw). All zero means "arrived".
+
+        `moved` is odometry's (dx, dy, dyaw) since the last frame; by default, the last action.
+        """
+        dx, dy, turn = self.decide(frame, target, moved)["action"].tolist()
         return dx, dy, turn
 
     def imagine(self, frame: np.ndarray, actions: ArrayLike) -> np.ndarray | None:
@@ -216,6 +242,13 @@ class Policy:
 def load_policy(folder: str | Path | None = None) -> Policy:
     """The policy saved in `folder`; by default the shipped one, trained in the simulated office."""
     return saving.read(SHIPPED if folder is None else Path(folder).expanduser(), Policy)
+
+
+def _checked_motion(moved: ArrayLike) -> np.ndarray:
+    motion = np.asarray(moved, np.float32)
+    if motion.shape != (3,) or not np.isfinite(motion).all():
+        raise ValueError(f"`moved` is three finite numbers: dx, dy and dyaw. Received: {moved!r}")
+    return motion
 
 
 def _texts(name: str, texts: Sequence[str]) -> tuple[str, ...]:

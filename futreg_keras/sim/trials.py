@@ -136,7 +136,7 @@ def as_player(policy: Actor, wrong_name: bool = False) -> Player:
         policy.reset()
         while not episode.done:
             action = policy.act(episode.observe(), name)
-            if (status := getattr(policy, "status", "")) in ("not_found", "blind"):
+            if (status := getattr(policy, "status", "")) in ("not_found", "blind", "blocked"):
                 episode.give_up(status)
             else:
                 episode.step(action)

@@ -6,18 +6,20 @@ from typing import Any, NamedTuple
 from futreg_keras import body, poses, recipes
 from futreg_keras.data import augment, batches, labels, mapped, pairs, run
 from futreg_keras.layers import action, attention, common, losses, moving, subpixel
-from futreg_keras.layers.navigation import floor, frames, goal, routes, rule, sight, steering
-from futreg_keras.models import blocks, navigator, regressors, scorers, sharing
-from futreg_keras.study import saved, training
-from futreg_keras.study.navigator import training as navigation
+from futreg_keras.models import blocks, regressors, scorers, sharing
+from futreg_keras.navigator import network
+from futreg_keras.navigator import training as navigation
+from futreg_keras.policy.formats.version_2 import floor, frames, goal, routes, rule, sight, steering
+from futreg_keras.study import saved
+from futreg_keras.training import fitting
 
 PAPER_MODELS = ("cloning", "q", "scene_linear", "scene_conv", "state_conv")
 
 CODE = (
     *(body, poses, augment, batches, labels, mapped, pairs, run),
     *(action, attention, common, losses, moving, subpixel),
-    *(blocks, regressors, scorers, sharing, recipes, saved, training),
-    *(floor, frames, goal, routes, rule, sight, steering, navigator, navigation),
+    *(blocks, regressors, scorers, sharing, recipes, saved, fitting),
+    *(floor, frames, goal, routes, rule, sight, steering, network, navigation),
 )
 
 

@@ -6,11 +6,11 @@ from scipy.ndimage import map_coordinates
 from futreg_keras import layers
 from futreg_keras.body import IDEAL
 from futreg_keras.data.images import crop_resize
-from futreg_keras.policy.formats.camera import GroundCamera
-from futreg_keras.policy.formats.memory import HEADER, Navigate, Remember
-from futreg_keras.policy.formats.planner import Plan
-from futreg_keras.policy.formats.routing import RowFilter
-from futreg_keras.policy.formats.sightings import Sightings
+from futreg_keras.policy.formats.version_1.camera import GroundCamera
+from futreg_keras.policy.formats.version_1.memory import HEADER, Navigate, Remember
+from futreg_keras.policy.formats.version_1.planner import Plan
+from futreg_keras.policy.formats.version_1.routing import RowFilter
+from futreg_keras.policy.formats.version_1.sightings import Sightings
 from futreg_keras.poses import compose, relative
 from futreg_keras.sim.camera import render
 from futreg_keras.sim.scene import OFFICE, Scene

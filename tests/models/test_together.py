@@ -9,8 +9,8 @@ import pytest
 from futreg_keras import recipes
 from futreg_keras.data.cache import digest
 from futreg_keras.models import regressors
-from futreg_keras.study.together import side_by_side
-from futreg_keras.study.training import Progress
+from futreg_keras.training.fitting import Progress
+from futreg_keras.training.together import side_by_side
 
 
 def test_fits_overlap_and_give_the_weights_that_they_would_alone(study, monkeypatch):

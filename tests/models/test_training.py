@@ -18,7 +18,7 @@ from futreg_keras.poses import arc, compose
 from futreg_keras.sim import TARGETS
 from futreg_keras.sim.recorder import demonstration_path
 from futreg_keras.sim.scene import Scene
-from futreg_keras.study.training import HAS_BFLOAT16, FusedAdam, Schedule, on_all_devices
+from futreg_keras.training.fitting import HAS_BFLOAT16, FusedAdam, Schedule, on_all_devices
 
 
 def fit(draw, updates, **options):

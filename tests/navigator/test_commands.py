@@ -14,14 +14,14 @@ from safetensors.numpy import save_file
 import futreg_keras as fk
 from futreg_keras.body import PRESETS, Robot
 from futreg_keras.cli import main
-from futreg_keras.data.calibration import calibrate
 from futreg_keras.data.dataset import cached_dataset
 from futreg_keras.data.readers import write_run
-from futreg_keras.data.views.floor import driven_over
+from futreg_keras.navigator import training
+from futreg_keras.navigator.calibration import calibrate
+from futreg_keras.navigator.floor_views import driven_over
 from futreg_keras.pinhole import Camera, centres
 from futreg_keras.profiles import Amounts
 from futreg_keras.sim.cached import simulated_dataset
-from futreg_keras.study.navigator import training
 
 TINY = Amounts(25, 2, 0.05, 12, 12, 2, 25, 2)
 ROBOT = PRESETS["turtlebot3"]
@@ -82,7 +82,7 @@ def test_recordings_become_a_checked_policy_and_a_new_target_retrains_only_the_f
     shutil.copytree(home / "ball", data / "expert/ball")
     capsys.readouterr()
     cameras = {*home.glob("workspace/cache/camera-*")}
-    with mock.patch("futreg_keras.study.navigator.check.calibrate") as calibrate_again:
+    with mock.patch("futreg_keras.navigator.check.calibrate") as calibrate_again:
         assert train(home, data, tmp_path / "second") == 0
     assert cameras and cameras == {*home.glob("workspace/cache/camera-*")}
     assert not calibrate_again.called

@@ -6,9 +6,9 @@ import pytest
 
 from futreg_keras.body import IDEAL, PRESETS
 from futreg_keras.data.images import crop_resize
-from futreg_keras.layers import navigation
-from futreg_keras.layers.navigation.floor import CELL
 from futreg_keras.pinhole import Camera, centres
+from futreg_keras.policy.formats import version_2 as navigation
+from futreg_keras.policy.formats.version_2.floor import CELL
 from futreg_keras.poses import compose, relative
 from futreg_keras.sim.camera import render
 from futreg_keras.sim.scene import OFFICE, Scene

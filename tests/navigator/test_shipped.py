@@ -10,12 +10,12 @@ from futreg_keras.body import IDEAL
 from futreg_keras.data.dataset import Dataset
 from futreg_keras.models import scorers
 from futreg_keras.models.blocks import Spec
+from futreg_keras.navigator.check import check
+from futreg_keras.navigator.guard import with_guard
 from futreg_keras.sim.cached import simulated_dataset
 from futreg_keras.sim.camera import render
 from futreg_keras.sim.scene import OFFICE, Scene
 from futreg_keras.sim.trials import Episode, draw_trial
-from futreg_keras.study.navigator.check import check
-from futreg_keras.study.navigator.guard import with_guard
 
 SEED = 4242
 

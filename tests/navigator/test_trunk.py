@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from huggingface_hub import constants, file_download
 
-from futreg_keras.study.navigator.trunk import DEFAULT, Trunk
+from futreg_keras.navigator.trunk import DEFAULT, Trunk
 
 REVISION = "491b427b45c94c7fb0e78b5474cc919aff584bbf"
 

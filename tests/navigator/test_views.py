@@ -5,7 +5,9 @@ import pytest
 
 from futreg_keras.body import PRESETS
 from futreg_keras.data.run import Run
-from futreg_keras.data.views import floor, places, targets
+from futreg_keras.navigator import floor_views as floor
+from futreg_keras.navigator import places
+from futreg_keras.navigator import target_views as targets
 from futreg_keras.pinhole import Camera
 
 CAMERA = Camera.of(PRESETS["turtlebot4"])

@@ -15,7 +15,7 @@ from toys import counter, frame
 
 import futreg_keras as fk
 from futreg_keras.policy.inference import compiled
-from futreg_keras.study.training import FusedAdam
+from futreg_keras.training.fitting import FusedAdam
 
 RELEASED = Path(__file__).parent / "version_1" / "shipped"
 DECIDE = f"""

@@ -21,7 +21,7 @@ from tf_agents.trajectories import from_transition
 
 import futreg_keras as fk
 from futreg_keras.layers.action import BestAction, Candidates
-from futreg_keras.report.replay import save_animation
+from futreg_keras.navigator.pictures import save_animation
 from futreg_keras.robot.agent import as_py_policy, drive, export_policy, load_export
 from futreg_keras.robot.environments import RosEnvironment
 from futreg_keras.robot.rosbridge import RobotError

@@ -19,8 +19,8 @@ from tqdm import trange
 
 from futreg_keras.data.cache import checksum
 from futreg_keras.data.pairs import to_float
-from futreg_keras.models.trunk import resnet_trunk
-from futreg_keras.study.training import bfloat16_convolutions
+from futreg_keras.navigator.resnet import resnet_trunk
+from futreg_keras.training.fitting import bfloat16_convolutions
 
 DEFAULT = "timm/resnet18.a1_in1k"
 _REVISIONS = {DEFAULT: "491b427b45c94c7fb0e78b5474cc919aff584bbf"}

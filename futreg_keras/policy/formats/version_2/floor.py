@@ -9,8 +9,8 @@ import numpy as np
 from keras import ops
 
 from futreg_keras.layers.common import Tensor, serialisable
-from futreg_keras.layers.navigation.rule import Rule, flag, length, look_up, rotate
 from futreg_keras.pinhole import Camera
+from futreg_keras.policy.formats.version_2.rule import Rule, flag, length, look_up, rotate
 
 CELL = 0.06
 STALE = 0.02  # Floor fades to this: it has been explored, but must be seen again to be driven on.

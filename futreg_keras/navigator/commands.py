@@ -5,11 +5,11 @@ from pathlib import Path
 
 from futreg_keras.data.dataset import Dataset, cached_dataset
 from futreg_keras.data.files import check_writable
+from futreg_keras.navigator import trunk as trunks
+from futreg_keras.navigator.check import Verdict, check
+from futreg_keras.navigator.pictures import write_report
+from futreg_keras.navigator.training import Trainer, split
 from futreg_keras.policy import Policy, load_policy
-from futreg_keras.report.replay import write_report
-from futreg_keras.study.navigator import trunk as trunks
-from futreg_keras.study.navigator.check import Verdict, check
-from futreg_keras.study.navigator.training import Trainer, split
 
 REPORT = "check.html"
 

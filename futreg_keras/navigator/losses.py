@@ -3,7 +3,7 @@
 from keras import ops
 
 from futreg_keras.layers.common import Tensor
-from futreg_keras.layers.navigation.rule import flag
+from futreg_keras.policy.formats.version_2.rule import flag
 
 _MISSED = 0.003  # the chance that a target is out of sight though the robot drove straight to it
 _HIDDEN = 0.3  # and where it went round something

@@ -10,8 +10,8 @@ import numpy as np
 from PIL import Image, ImageFilter
 
 from futreg_keras.data.run import Run
-from futreg_keras.data.views.floor import surface
-from futreg_keras.data.views.places import Places, relight
+from futreg_keras.navigator.floor_views import surface
+from futreg_keras.navigator.places import Places, relight
 from futreg_keras.pinhole import Camera, centres
 from futreg_keras.poses import compose, relative
 

@@ -15,7 +15,7 @@ from numpy._core._multiarray_umath import __cpu_features__
 from tqdm import tqdm
 
 from futreg_keras.layers.common import Tensor, serialisable
-from futreg_keras.study.together import end_if_stopped, others_may_run
+from futreg_keras.training.together import end_if_stopped, others_may_run
 
 _CURVE_POINTS, _LONG_FIT, _STEPS_AT_ONCE = 20, 400, 10
 _WARM_UP, _LAST_RATE = 1 / 20, 0.02  # as shares of the updates and of the rate

@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from futreg_keras.layers.common import Tensor, serialisable
-from futreg_keras.policy.formats.memory import norm, obstacles_in
+from futreg_keras.policy.formats.version_1.memory import norm, obstacles_in
 from futreg_keras.poses import arc, compose
 
 MAX_DISTANCE, MAX_TURN = 0.3, float(np.radians(30))

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from futreg_keras.models.navigator import Body, camera_of, guarded_network
+from futreg_keras.navigator.network import Body, guarded_network
 from futreg_keras.policy import Policy
 
 
 def with_guard(policy: Policy, geometric: Policy) -> Policy:
     """`policy`, less the candidates that leave the floor that `geometric` would have seen."""
-    if (camera := camera_of(geometric.network)) is None:
+    if (camera := geometric.camera) is None:
         raise ValueError("The guard comes from a `geometric` policy, as `futreg train` makes one.")
     if policy.whole_frame or policy.memory_size != 1:
         raise ValueError("Only a policy like the paper's, with no memory, can be given the guard.")

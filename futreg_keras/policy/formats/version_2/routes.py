@@ -4,8 +4,8 @@ import numpy as np
 from keras import ops
 
 from futreg_keras.layers.common import Tensor, serialisable
-from futreg_keras.layers.navigation.floor import CELL, cells_around, middle, middle_cell
-from futreg_keras.layers.navigation.rule import FAR, Rule, flag, length, look_up, rotate
+from futreg_keras.policy.formats.version_2.floor import CELL, cells_around, middle, middle_cell
+from futreg_keras.policy.formats.version_2.rule import FAR, Rule, flag, length, look_up, rotate
 
 _NEARBY = 11  # cells
 _SOFTNESS = 0.012  # metres, of the soft minimum that measures the distance to obstacles

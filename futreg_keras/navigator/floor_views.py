@@ -13,7 +13,7 @@ from PIL import Image, ImageDraw
 from scipy.ndimage import binary_propagation
 from scipy.spatial import KDTree
 
-from futreg_keras.data.views.places import Places, relight
+from futreg_keras.navigator.places import Places, relight
 from futreg_keras.pinhole import Camera, centres
 
 STRIDE = 4

@@ -14,26 +14,27 @@ import numpy as np
 import tensorflow as tf
 
 from futreg_keras import pinhole, poses
-from futreg_keras.data import augment, batches, calibration, continuity, labels, pairs, run
+from futreg_keras.data import augment, batches, continuity, labels, pairs, run
 from futreg_keras.data.cache import cached, digest
 from futreg_keras.data.clock import synchronised
 from futreg_keras.data.dataset import Dataset
 from futreg_keras.data.mapped import JoinedFrames
 from futreg_keras.data.pairs import to_float
-from futreg_keras.data.views import floor, places, targets
 from futreg_keras.layers import losses as common_losses
 from futreg_keras.layers import subpixel
-from futreg_keras.layers.navigation import losses
-from futreg_keras.layers.navigation.floor import FloorScan, free_ahead, scan_limits, widened
 from futreg_keras.layers.precision import built_in_float32
-from futreg_keras.models import blocks, heads
-from futreg_keras.models import trunk as trunk_model
-from futreg_keras.models.navigator import Body, floor_regressor, navigator_network
+from futreg_keras.models import blocks
+from futreg_keras.navigator import calibration, heads, losses, places
+from futreg_keras.navigator import floor_views as floor
+from futreg_keras.navigator import resnet as trunk_model
+from futreg_keras.navigator import target_views as targets
+from futreg_keras.navigator import trunk as trunks
+from futreg_keras.navigator.network import Body, floor_regressor, navigator_network
+from futreg_keras.navigator.trunk import Features, Trunk
 from futreg_keras.policy import Policy
+from futreg_keras.policy.formats.version_2.floor import FloorScan, free_ahead, scan_limits, widened
 from futreg_keras.profiles import Amounts
-from futreg_keras.study import training
-from futreg_keras.study.navigator import trunk as trunks
-from futreg_keras.study.navigator.trunk import Features, Trunk
+from futreg_keras.training import fitting as training
 
 CODE = (
     *(pinhole, poses, augment, batches, calibration, continuity, labels, pairs, run),

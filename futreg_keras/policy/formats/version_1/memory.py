@@ -13,7 +13,7 @@ from keras import ops
 
 from futreg_keras.layers.action import pick
 from futreg_keras.layers.common import Tensor, serialisable
-from futreg_keras.policy.formats.sightings import log_shares
+from futreg_keras.policy.formats.version_1.sightings import log_shares
 
 HEADER = 5
 _BELIEVED = 0.25

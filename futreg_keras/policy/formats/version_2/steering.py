@@ -5,7 +5,7 @@ from keras import ops
 
 from futreg_keras.layers.action import pick
 from futreg_keras.layers.common import Tensor, serialisable
-from futreg_keras.layers.navigation.rule import FAR, Rule, flag, length
+from futreg_keras.policy.formats.version_2.rule import FAR, Rule, flag, length
 
 # Steps taken, turns spent in sweeps, the last turn on the spot, such turns in a row, reversals.
 HABIT_SIZE = 5

@@ -5,9 +5,9 @@ from keras import ops
 
 from futreg_keras.layers.action import pick
 from futreg_keras.layers.common import Tensor, serialisable
-from futreg_keras.layers.navigation.floor import free_ahead, scan_limits, widened
-from futreg_keras.layers.navigation.rule import FAR, Rule, flag, length, rotate
 from futreg_keras.pinhole import Camera, centres
+from futreg_keras.policy.formats.version_2.floor import free_ahead, scan_limits, widened
+from futreg_keras.policy.formats.version_2.rule import FAR, Rule, flag, length, rotate
 
 DISMISSED = 4
 # The goal's x and y, the belief in it, and the places where a goal proved false.

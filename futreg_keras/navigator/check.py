@@ -9,19 +9,18 @@ import pandas as pd
 from PIL import Image
 from tqdm import tqdm
 
-from futreg_keras.data.calibration import calibrate
 from futreg_keras.data.dataset import Dataset
 from futreg_keras.data.lens import are_alike
-from futreg_keras.data.views.floor import driven_over
-from futreg_keras.data.views.places import Places
-from futreg_keras.data.views.targets import Demonstrations
-from futreg_keras.models.navigator import camera_of
+from futreg_keras.navigator.calibration import calibrate
+from futreg_keras.navigator.floor_views import driven_over
+from futreg_keras.navigator.pictures import overlay
+from futreg_keras.navigator.places import Places
+from futreg_keras.navigator.target_views import Demonstrations
+from futreg_keras.navigator.training import FEWEST_TO_HOLD_OUT, split
 from futreg_keras.pinhole import Camera, centres
 from futreg_keras.policy import Policy
 from futreg_keras.policy.inference import Arrays
 from futreg_keras.poses import relative, wrap
-from futreg_keras.report.replay import overlay
-from futreg_keras.study.navigator.training import FEWEST_TO_HOLD_OUT, split
 
 _SPACING = 0.12  # metres, or as much in turns, between replayed frames
 _MOST_FRAMES, _PICTURES = 120, 6  # of one group of runs
@@ -76,9 +75,9 @@ def _replay(policy: Policy, places: Places, target: str) -> Iterator[tuple[int, 
     for row in np.union1d(places.spread(count), places.ends - 1).astype(int):
         if last < 0 or places.ends[last] != places.ends[row]:
             policy.reset()
-        else:
-            policy.memory[-3:] = relative(places.poses[last], places.poses[row])
-        yield (last := row), policy.decide(places.frames[row], target)
+            last = row
+        moved = relative(places.poses[last], places.poses[row])
+        yield (last := row), policy.decide(places.frames[row], target, moved)
 
 
 def _floor_scores(
@@ -146,7 +145,7 @@ def check(policy: Policy, dataset: Dataset, calibrated: bool = False) -> Verdict
 
     `calibrated` says that training has just compared its camera with this data set's pictures.
     """
-    if (camera := camera_of(policy.network)) is None:
+    if (camera := policy.camera) is None:
         problem = "It does not keep to seen floor. Use `futreg train`, or `with_guard`."
         return Verdict(pd.DataFrame(), [problem], [], {})
     if not are_alike(policy.robot.lens, dataset.robot.lens):

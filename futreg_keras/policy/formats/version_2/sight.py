@@ -4,8 +4,8 @@ import numpy as np
 from keras import ops
 
 from futreg_keras.layers.common import Tensor, serialisable
-from futreg_keras.layers.navigation.rule import Rule, flag, length, look_up
 from futreg_keras.pinhole import Camera
+from futreg_keras.policy.formats.version_2.rule import Rule, flag, length, look_up
 
 THUMBNAIL = 8  # pixels to a side of a thumbnail's cell
 PANORAMA = 6, 128  # elevations and bearings

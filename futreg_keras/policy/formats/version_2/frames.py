@@ -5,8 +5,8 @@ from keras import ops
 from PIL import Image
 
 from futreg_keras.layers.common import Tensor, serialisable
-from futreg_keras.layers.navigation.rule import Rule, look_up
 from futreg_keras.pinhole import Camera, centres
+from futreg_keras.policy.formats.version_2.rule import Rule, look_up
 
 
 @serialisable

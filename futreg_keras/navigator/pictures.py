@@ -12,9 +12,8 @@ import pandas as pd
 from PIL import Image, ImageDraw, ImageFont
 
 from futreg_keras.data.files import staged, write_file
-from futreg_keras.layers.navigation.floor import CELL
-from futreg_keras.models.navigator import camera_of
 from futreg_keras.policy import STATUSES
+from futreg_keras.policy.formats.version_2.floor import CELL
 from futreg_keras.poses import compose, relative
 
 HEIGHT, _CAPTION = 240, 20  # pixels
@@ -76,7 +75,7 @@ def overlay(policy: Any, frame: np.ndarray, decision: Decision, note: str = "") 
     """The frame, with a caption and, for a policy that maps, all that `LEGEND` names."""
     size = round(HEIGHT * frame.shape[1] / frame.shape[0]), HEIGHT
     panels = [Image.fromarray(frame).resize(size, Image.Resampling.BILINEAR)]
-    if camera := camera_of(policy.network):
+    if camera := policy.camera:
         logits = Image.fromarray(decision["floor"]).resize(size, Image.Resampling.BILINEAR)
         panels[0].paste(_SEEN, mask=Image.fromarray(np.uint8(90) * (np.asarray(logits) > 0)))
         decision = _NO_GOAL | decision

@@ -10,15 +10,15 @@ import numpy as np
 from keras import layers, ops
 
 from futreg_keras.body import Robot
-from futreg_keras.layers import navigation
 from futreg_keras.layers.action import Candidates
 from futreg_keras.layers.common import Tensor
-from futreg_keras.layers.navigation.goal import TRACK_SIZE, moved
-from futreg_keras.layers.navigation.sight import PANORAMA, THUMBNAIL
-from futreg_keras.layers.navigation.steering import HABIT_SIZE, shortened
 from futreg_keras.layers.precision import built_in_float32
 from futreg_keras.models.blocks import action_input, target_input
 from futreg_keras.pinhole import Camera
+from futreg_keras.policy.formats import version_2 as navigation
+from futreg_keras.policy.formats.version_2.goal import TRACK_SIZE, moved
+from futreg_keras.policy.formats.version_2.sight import PANORAMA, THUMBNAIL
+from futreg_keras.policy.formats.version_2.steering import HABIT_SIZE, shortened
 
 MAP_SIDE = 201
 _USUAL_RADIUS = 0.2  # where none is given; such a policy is never armed
@@ -154,12 +154,6 @@ def guarded_network(
     inner = keras.Model(network.input, network.output["values"], name="unguarded")
     values = inner({"frame": square, "target": drive.target, "memory": nothing})
     return drive.network(_METRES_PER_LOGIT * values, nothing, nothing, nothing, sweeps=0)
-
-
-def camera_of(network: keras.Model) -> Camera | None:
-    """The camera by which a network maps the floor, learned numbers included, if it maps any."""
-    scans = [layer for layer in network.layers if isinstance(layer, navigation.FloorScan)]
-    return Camera(**scans[0].camera) if scans else None
 
 
 def floor_regressor(camera: Camera, shape: tuple[int, ...]) -> keras.Model:

@@ -1,1 +1,0 @@
-"""Labelled views for the `geometric` policy, made from frames and poses alone."""

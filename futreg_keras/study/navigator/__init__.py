@@ -1,1 +1,0 @@
-"""The `geometric` policy: its training, its rivals, and the check before it drives."""
