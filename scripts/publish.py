@@ -81,7 +81,7 @@ def record(study: "Study", folder: Path) -> None:
     learn nothing, the learning curves and the pictures.
     """
     from futreg_keras import load_policy
-    from futreg_keras.navigator.guard import with_guard
+    from futreg_keras.navigator.guarded import with_guard
     from futreg_keras.study import evaluation, experiments
 
     first = study.seed == SEEDS[0]

@@ -11,7 +11,7 @@ from futreg_keras.data.dataset import Dataset
 from futreg_keras.models import scorers
 from futreg_keras.models.blocks import Spec
 from futreg_keras.navigator.check import check
-from futreg_keras.navigator.guard import with_guard
+from futreg_keras.navigator.guarded import with_guard
 from futreg_keras.sim.cached import simulated_dataset
 from futreg_keras.sim.camera import render
 from futreg_keras.sim.scene import OFFICE, Scene
