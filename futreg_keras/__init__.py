@@ -5,7 +5,11 @@ from typing import Any
 
 import gymnasium
 
-from futreg_keras import runtime
+from futreg_keras import sources
+
+sources.note_imports()
+
+from futreg_keras import runtime  # noqa: E402
 
 __version__ = "0.1.0"
 

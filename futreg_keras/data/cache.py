@@ -1,63 +1,29 @@
-"""What the library has made, stored under a digest of the code, settings and data that made it."""
+"""What the library has made, kept under a digest of the code, settings and data that made it."""
 
 import dataclasses
 import hashlib
-import inspect
 import shutil
-import sys
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
-from types import CodeType, FunctionType, ModuleType
+from types import CodeType, ModuleType
 from typing import Any
 
 import numpy as np
 
 from futreg_keras.data.files import staged
 from futreg_keras.runtime import workspace
+from futreg_keras.sources import code_of
 
 _CHECKSUMS = ".checksums"
 
 
-def _owner(module: str) -> str:
-    """Whose code a module is: "ours", an "installed" package's or the "user"'s."""
-    package, file = module.split(".")[0], getattr(sys.modules.get(module), "__file__", None)
-    if package == "futreg_keras" or package.startswith("namedtuple_"):  # as Python names its own
-        return "ours"
-    installed = {"site-packages", "dist-packages"} & set(Path(file or "").parts)
-    return "installed" if installed or package in sys.stdlib_module_names else "user"
-
-
-def _members(home: ModuleType | type) -> dict[str, Any]:
-    """The constants, functions and classes that a module or a class holds now."""
-    members = {}
-    for name, value in vars(home).items():
-        if isinstance(value, property | cached_property):
-            value = value.fget if isinstance(value, property) else value.func
-        value = value if inspect.isfunction(value) else getattr(value, "__wrapped__", value)
-        if name.isupper() or inspect.isfunction(value) or inspect.isclass(value):
-            members[name] = value
-    return members
-
-
-def _definition(thing: Any) -> Any:
-    """What a function or a class does, as it is loaded, whatever its file says by now."""
-    module = thing.__module__ if inspect.isclass(thing) else thing.__globals__.get("__name__", "")
-    if _owner(module) == "user":
-        return uuid.uuid4()  # Nothing tells whether a user's code has changed, so nothing matches.
-    if _owner(module) == "installed":
-        return module, thing.__qualname__, getattr(thing, "__wrapped__", None)
-    if inspect.isclass(thing):
-        return thing.__qualname__, _members(thing)
-    return thing.__code__, thing.__defaults__, thing.__kwdefaults__
-
-
 def digest(*things: Any) -> str:
-    """A hash of plain values, arrays, containers, dataclasses and this package's loaded code.
+    """A hash of plain values, arrays, containers, dataclasses and this package's modules.
 
-    It is a new one each time if any of them holds a user's function or class.
+    A module stands for its source, that of all of ours that it imports, and any patches to them.
+    Nothing tells whether a function or a class has changed, so with one the hash is always new.
     """
     total = hashlib.sha256()
     for thing in things:
@@ -66,11 +32,9 @@ def digest(*things: Any) -> str:
             total.update(np.ascontiguousarray(thing).data)
             continue
         if isinstance(thing, ModuleType):
-            text = digest(_members(thing))
-        elif isinstance(thing, FunctionType | type):
-            text = digest(_definition(thing))
-        elif isinstance(thing, CodeType):
-            text = digest(thing.co_code, thing.co_consts, thing.co_names, thing.co_varnames)
+            text = digest(code_of(thing))
+        elif callable(thing) or isinstance(thing, CodeType | property):
+            text = uuid.uuid4().hex
         elif dataclasses.is_dataclass(thing):
             # A hidden field counts only once it is set, so that adding one renames no study.
             values = [(one.repr, getattr(thing, one.name)) for one in dataclasses.fields(thing)]
@@ -103,7 +67,8 @@ def _is_whole(folder: Path) -> bool:
 
 def cached(name: str, depends_on: Any, make: Callable[[Path], object]) -> Path:
     """The folder that `make` fills: made now, unless it is there whole, from the same things."""
-    folder = workspace() / "cache" / f"{name}-{digest(depends_on)}"
+    key = digest(depends_on)
+    folder = workspace() / "cache" / f"{name}-{key}"
     existed = folder.exists()
     if _is_whole(folder):
         return folder
@@ -117,4 +82,7 @@ def cached(name: str, depends_on: Any, make: Callable[[Path], object]) -> Path:
     except OSError:
         if not _is_whole(folder):  # otherwise another notebook finished the same work first
             raise
+    else:
+        if digest(depends_on) != key:  # The code changed meanwhile, so no key describes this.
+            return folder.rename(folder.with_name(f"{name}-{uuid.uuid4().hex}"))
     return folder

@@ -1,6 +1,7 @@
 """A data set: exploration runs, and demonstrations for each target."""
 
 import json
+import sys
 import zipfile
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
@@ -15,6 +16,7 @@ from tqdm import tqdm
 from futreg_keras.body import Robot
 from futreg_keras.data import images, readers
 from futreg_keras.data.cache import checksum, digest
+from futreg_keras.data.cached_runs import cached_run
 from futreg_keras.data.files import staged
 from futreg_keras.data.mapped import mapping, release
 from futreg_keras.data.readers.camera_info import find_calibration
@@ -23,7 +25,6 @@ from futreg_keras.data.readers.frames import Size
 from futreg_keras.data.readers.layout import EXPLORATION, Source, find_runs
 from futreg_keras.data.readers.robot_toml import read_robot_toml, robot_of
 from futreg_keras.data.run import Run
-from futreg_keras.data.stored import cached_run
 
 FORMAT_VERSION = 2  # Version 1 has no robot and no cameras.
 
@@ -75,7 +76,7 @@ class Dataset:
             key = (run.digest, run.details, size, code)
             return cached_run("squares", key, partial(squares, run))
 
-        code = digest(images)
+        code = digest(sys.modules[__name__])
         groups = {group: list(map(resize, runs)) for group, runs in self._groups().items()}
         return Dataset(groups.pop(EXPLORATION), groups, self.held_out, self.robot)
 
@@ -168,7 +169,7 @@ def read_dataset(
     folder = Path(folder).expanduser()
     sources, held_out = find_runs(folder)
     stated, camera_info = read_robot_toml(folder), find_calibration(folder)
-    shared = digest(readers.modules(), camera_info and checksum(camera_info))
+    shared = digest(sys.modules[__name__], camera_info and checksum(camera_info))
     options: dict[str, Any] = {"size": size, "image_topic": image_topic, "pose_topic": pose_topic}
 
     def decode(source: Source) -> Run:

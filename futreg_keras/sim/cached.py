@@ -1,6 +1,7 @@
 """Simulated data sets, each run recorded once and kept while its code and settings last."""
 
 import os
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -12,31 +13,15 @@ import mujoco
 import pandas as pd
 from tqdm import tqdm
 
-from futreg_keras import body, poses, runtime
-from futreg_keras.data import images
+from futreg_keras import runtime
 from futreg_keras.data.cache import cached, digest
+from futreg_keras.data.cached_runs import cached_run
 from futreg_keras.data.dataset import Dataset
 from futreg_keras.data.run import Run
-from futreg_keras.data.stored import cached_run
-from futreg_keras.sim import (
-    camera,
-    decor,
-    expert,
-    protocols,
-    recorder,
-    scene,
-    senses,
-    shapes,
-    trials,
-)
-from futreg_keras.sim import world as worlds
+from futreg_keras.sim import recorder, trials
 from futreg_keras.sim.world import AnyRobot, AnyWorld, as_world, simulated_robot
 
-# All the code that decides what a robot meets and sees.
-SIMULATOR = (
-    mujoco.__version__,
-    *(body, poses, images, camera, decor, expert, protocols, scene, senses, shapes, worlds),
-)
+_SIMULATOR = (mujoco.__version__, sys.modules[__name__])
 
 
 def simulated_dataset(
@@ -61,7 +46,7 @@ def simulated_dataset(
             f"{exploration_runs=}, {exploration_steps=}, {demonstrations=}"
         )
     # No run depends on which objects are targets, nor on where the world's folder is.
-    common = digest(SIMULATOR, recorder, robot, replace(room, targets=(), folder=None), size, seed)
+    common = digest(_SIMULATOR, robot, replace(room, targets=(), folder=None), size, seed)
 
     def record(job: tuple[Callable[..., recorder.Drive], int, dict[str, Any]]) -> Run:
         path, index, which = job
@@ -97,7 +82,7 @@ def judged(play: trials.Player, identity: Any, **settings: Any) -> pd.DataFrame:
     """`judge(play, **settings)`, where `identity` holds all that decides how `play` plays."""
     folder = cached(
         "trials",
-        (identity, settings, SIMULATOR, trials),
+        (identity, settings, _SIMULATOR),
         lambda draft: trials.judge(play, **settings).to_csv(draft / "trials.csv", index=False),
     )
     # A target may be called "007" or "NA".

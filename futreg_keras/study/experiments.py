@@ -8,8 +8,6 @@ import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
-from futreg_keras.data import pairs
-from futreg_keras.policy import Policy, inference
 from futreg_keras.sim.cached import judged
 from futreg_keras.sim.trials import Episode, as_player, judge, scripted_expert
 from futreg_keras.study.study import Study
@@ -55,7 +53,7 @@ def trials_of(
         play, key = CONTROLS[name], name
     else:
         play, key = as_player(study.policy(model), model != name), study.library_key(model)
-    code = (pairs, inference, sys.modules[Policy.__module__], sys.modules[__name__])
+    code = sys.modules[__name__]  # Through `Study`, it imports every layer of the library's models.
     tables = []
     for protocol in protocols:
         settings: dict[str, Any] = {

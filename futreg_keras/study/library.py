@@ -1,26 +1,13 @@
-"""The models that the library can train by itself, and the code that decides how they come out."""
+"""The models that the library can train by itself."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from futreg_keras import body, poses, recipes
-from futreg_keras.data import augment, batches, labels, mapped, pairs, run
-from futreg_keras.layers import action, attention, common, losses, moving, subpixel
-from futreg_keras.models import blocks, regressors, scorers, sharing
-from futreg_keras.navigator import network
+from futreg_keras import recipes
+from futreg_keras.models import regressors, scorers
 from futreg_keras.navigator import training as navigation
-from futreg_keras.policy.formats.version_2 import floor, frames, goal, routes, rule, sight, steering
-from futreg_keras.study import saved
-from futreg_keras.training import fitting
 
 PAPER_MODELS = ("cloning", "q", "scene_linear", "scene_conv", "state_conv")
-
-CODE = (
-    *(body, poses, augment, batches, labels, mapped, pairs, run),
-    *(action, attention, common, losses, moving, subpixel),
-    *(blocks, regressors, scorers, sharing, recipes, saved, fitting),
-    *(floor, frames, goal, routes, rule, sight, steering, network, navigation),
-)
 
 
 class Recipe(NamedTuple):
@@ -46,12 +33,9 @@ def _scene(regressor: str) -> Recipe:
     return Recipe(lambda s: recipes.train_scene_policy(s, s.load(regressor)), (regressor, "value"))
 
 
-def _navigator(kind: str) -> Recipe:
-    def train(study: Any) -> tuple[Any, None]:
-        runs = navigation.split(navigation.in_step(study.whole))[0]
-        return navigation.Trainer(runs, study.profile.navigator, seed=study.seed).policy(kind), None
-
-    return Recipe(train)
+def _navigator(study: Any) -> tuple[Any, None]:
+    runs = navigation.split(navigation.in_step(study.whole))[0]
+    return navigation.Trainer(runs, study.profile.navigator, seed=study.seed).policy(), None
 
 
 RECIPES = {
@@ -72,5 +56,5 @@ RECIPES = {
     "state_conv": Recipe(
         lambda s: recipes.train_state_policy(s, s.load("state_regressor")), ("state_regressor",)
     ),
-    **{kind: _navigator(kind) for kind in navigation.KINDS},
+    "geometric": Recipe(_navigator),
 }

@@ -25,7 +25,7 @@ from futreg_keras.models.sharing import check_regressor
 from futreg_keras.policy import Policy
 from futreg_keras.profiles import PROFILES, QUICK, Profile
 from futreg_keras.runtime import workspace
-from futreg_keras.study import library, saved
+from futreg_keras.study import saved
 from futreg_keras.study.library import PAPER_MODELS, RECIPES
 from futreg_keras.study.saved import StaleModel
 
@@ -322,7 +322,8 @@ class Study:
             self._write(folder / "model.zip", name, *recipe.train(self))
 
         # Once for a model and all its inputs: with a user's patch, each digest is a new one.
-        self._code = outer or digest(library, library.CODE, sys.modules[__name__], type(self))
+        subclass = None if type(self) is Study else type(self)
+        self._code = outer or digest(sys.modules[__name__], subclass)
         try:
             files = {one: self._file(one) for one in recipe.inputs}
             inputs = [

@@ -10,10 +10,9 @@ import pytest
 from keras import layers, ops
 
 import futreg_keras as fk
-from futreg_keras import recipes
 from futreg_keras.data import batches
 from futreg_keras.data.cache import cached, digest
-from futreg_keras.layers import losses
+from futreg_keras.layers import TargetAttention, losses
 from futreg_keras.models import regressors
 from futreg_keras.profiles import PROFILES
 from futreg_keras.study import evaluation, experiments
@@ -133,10 +132,10 @@ def test_the_library_reuses_only_what_the_same_code_settings_and_data_made(
     def key(study):
         """The autoencoder's place in the cache, or None if it would have to be trained."""
         with monkeypatch.context() as patch:
-            patch.setattr(recipes, "keras", None)
+            patch.setattr(keras.utils, "set_random_seed", None)
             try:
                 return study.library_key("autoencoder")
-            except AttributeError:
+            except TypeError:
                 return None
 
     first = digest(study.load("autoencoder").get_weights())
@@ -196,7 +195,7 @@ def test_an_interrupted_result_is_made_again():
     assert [path.name for path in folder.parent.rglob("[!.]*")] == [folder.name, "whole"]
 
 
-def test_any_object_is_scored_and_only_the_librarys_trials_are_cached(workspace):
+def test_any_object_is_scored_and_only_the_librarys_trials_are_cached(workspace, monkeypatch):
     class Still(fk.Policy):
         def act(self, frame, target):
             return 0.0, 0.0, 0.0
@@ -218,11 +217,20 @@ def test_any_object_is_scored_and_only_the_librarys_trials_are_cached(workspace)
     assert experiments.trials_of(study, "cloning").equals(ours)
     assert len(ours) == 7 and set(ours.robot) == {"turtlebot3"}
 
+    key = study.library_key("cloning")
+    with monkeypatch.context() as patch:  # Whatever its weights, it would now act otherwise.
+        patch.setattr(study, "library_key", lambda name: key)
+        patch.setattr(study, "policy", lambda name: Turn())
+        patch.setattr(TargetAttention, "call", None)
+        assert set(experiments.trials_of(study, "cloning").outcome) == {"out of steps"}
+    made = entries(workspace, "trials")
+    assert len(made) == 2
+
     study.save("cloning", Still(parent.network, parent.targets))
     study.save("turn", Turn())
     for name in "cloning", "turn":
         assert set(experiments.trials_of(study, name).outcome) == {"out of steps"}
-    assert entries(workspace, "trials") == [entry]
+    assert entries(workspace, "trials") == made
     errors = evaluation.action_errors(study, {name: study.policy(name) for name in study.saved})
     held_out = study.examples(study.held_out)
     steps = np.hypot(*held_out.actions[held_out.whole, :2].T)

@@ -2,13 +2,11 @@
 
 import os
 import re
-import sys
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from numbers import Integral
 from pathlib import Path
-from types import ModuleType
 
 from futreg_keras.data.readers.bag import read_bag
 from futreg_keras.data.readers.bag_files import is_backup, is_bag, recordings
@@ -73,13 +71,6 @@ def fingerprint(path: Path) -> list[tuple[str, int, int, int]]:
             files |= set(read_table(sources[0])[2])
     found = {os.path.abspath(file): file.stat() for file in files if file.is_file()}
     return sorted((name, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for name, s in found.items())
-
-
-def modules() -> list[ModuleType]:
-    """The code that decides how a recording reads."""
-    parts = ("readers", "clock", "continuity", "images", "lens", "ros_images", "run")
-    prefixes = ("futreg_keras.poses", *(f"futreg_keras.data.{part}" for part in parts))
-    return [sys.modules[name] for name in sorted(sys.modules) if name.startswith(prefixes)]
 
 
 def is_run(path: Path) -> bool:

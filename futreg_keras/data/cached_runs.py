@@ -11,13 +11,14 @@ from futreg_keras.data.cache import cached
 from futreg_keras.data.mapped import map_frames
 from futreg_keras.data.run import Run
 
-_LAYOUT = 1  # Of the files below; part of each entry's key.
-
 
 def cached_run(name: str, depends_on: Any, make: Callable[[], Run]) -> Run:
-    """The run that `make` gives, stored as `cached` stores things, with its frames mapped."""
+    """The run that `make` gives, kept in the cache, with its frames mapped.
 
-    def store(folder: Path) -> None:
+    `depends_on` must hold the calling module, which also stands for the layout of the files here.
+    """
+
+    def write(folder: Path) -> None:
         run = make()
         np.save(folder / "frames.npy", run.frames)
         np.save(folder / "hashes.npy", run.frame_hashes)
@@ -25,7 +26,7 @@ def cached_run(name: str, depends_on: Any, make: Callable[[], Run]) -> Run:
         rest = dict(run.details, poses=run.poses.tolist(), times=times)
         (folder / "run.json").write_text(json.dumps(rest))
 
-    folder = cached(name, (depends_on, _LAYOUT), store)
+    folder = cached(name, depends_on, write)
     run = Run(map_frames(folder / "frames.npy"), **json.loads((folder / "run.json").read_text()))
     vars(run)["frame_hashes"] = np.load(folder / "hashes.npy")
     return run
