@@ -20,8 +20,11 @@ _RANGES = {
     "max_step": (0.02, 1.5, "metres"),
     "max_turn": (4.0, 90.0, "degrees"),
     "aspect": (0.25, 4.0, "widths to a height"),
+    "height": (0.02, 2.5, "metres"),
 }
 _MEASURED = ("radius", "camera_height", "camera_ahead", "camera_pitch", "field_of_view")
+_TALL = 1.8  # metres: the height of a robot that does not know its own
+_HEIGHT_TOLERANCE = 0.02  # metres by which a measured camera may seem to be above the top
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ class Lens:
 class Robot:
     """A differential drive with one forward camera. Lengths are metres and angles are degrees.
 
-    The first five may be `None`, for "not known".
+    The first five and `height` may be `None`, for "not known".
 
     Attributes:
         radius: of the circle that the robot sweeps as it turns on the spot.
@@ -69,6 +72,7 @@ class Robot:
         aspect: the frame's width over its height.
         faults: whether the simulator gives it a real robot's faults and a keyboard driver.
         lens: what must be taken out of its camera's frames, if anything. It sets `field_of_view`.
+        height: of the robot's highest point above the floor. See `top`.
     """
 
     radius: float | None = None
@@ -81,7 +85,9 @@ class Robot:
     max_turn: float = 30.0
     aspect: float = 4 / 3
     faults: bool = True
-    lens: Lens | None = field(default=None, repr=False)  # A trial's label is a hash of the repr.
+    # Stored labels and names are hashes of the repr, so later fields stay out of it.
+    lens: Lens | None = field(default=None, repr=False)
+    height: float | None = field(default=None, repr=False)
 
     def __post_init__(self) -> None:
         if self.lens is not None:
@@ -89,7 +95,7 @@ class Robot:
             vars(self).update(lens=lens, field_of_view=lens.field_of_view)
         for name, (low, high, unit) in _RANGES.items():
             value = getattr(self, name)
-            if value is None and name in _MEASURED:
+            if value is None and name in (*_MEASURED, "height"):
                 continue
             is_number = isinstance(value, Real) and not isinstance(value, bool)
             if not is_number or not low <= float(value) <= high:
@@ -97,16 +103,29 @@ class Robot:
             object.__setattr__(self, name, float(value))
         if not isinstance(self.faults, bool):
             raise ValueError(f"`faults` must be true or false. Received: {self.faults!r}")
+        if self.height and self.top > self.height + _HEIGHT_TOLERANCE:
+            raise ValueError(
+                f"`height` is that of the robot's highest point, so it cannot be less than its "
+                f"`camera_height` of {self.camera_height}. Received: {self.height}"
+            )
+
+    @property
+    def top(self) -> float:
+        """It passes under only what is higher than this. Without a `height`, it is a tall robot."""
+        return max(self.height or _TALL, self.camera_height or 0.0)
 
     @property
     def unknown(self) -> tuple[str, ...]:
-        """The names of the measurements that are not known."""
+        """The names of the measurements that are not known, but for the optional `height`."""
         return tuple(name for name in _MEASURED if getattr(self, name) is None)
 
     def filled_from(self, other: "Robot") -> "Robot":
         """This robot, with `other`'s measurements and lens where its own are not known."""
         missing = {name: getattr(other, name) for name in self.unknown}
-        return replace(self, lens=self.lens or other.lens, **missing)
+        filled = replace(self, lens=self.lens or other.lens, height=None, **missing)
+        height = self.height or other.height
+        # One robot's camera may be above the other's top.
+        return replace(filled, height=height and max(height, filled.camera_height or 0.0))
 
     @property
     def max_radians(self) -> float:
@@ -139,9 +158,9 @@ class Robot:
 IDEAL = Robot(0.15, 0.4, 0.0, 12.0, 90.0, aspect=1.0, faults=False)
 PRESETS = {
     "ideal": IDEAL,
-    "turtlebot3": Robot(0.11, 0.15, 0.07, 0.0, 62.0),
+    "turtlebot3": Robot(0.11, 0.15, 0.07, 0.0, 62.0, height=0.19),
     # Its whole colour sensor. The 250 x 250 preview that it publishes as sold is far narrower.
-    "turtlebot4": Robot(0.175, 0.25, -0.06, 0.0, 69.0),
+    "turtlebot4": Robot(0.175, 0.25, -0.06, 0.0, 69.0, height=0.35),
 }
 
 

@@ -33,8 +33,10 @@ class OfficeEnv(gymnasium.Env):
         self_stop: bool = False,
         trial: Trial | None = None,
         render_mode: str | None = None,
+        change: str | None = None,
     ) -> None:
         self.protocol, self.render_mode, self._trial = protocol, render_mode, trial
+        self.change = change
         self.robot = trial.robot if trial else simulated_robot(robot)
         self.room = trial.scene.room if trial else as_world(world)
         self.targets = target_names(self.room, targets)
@@ -50,7 +52,7 @@ class OfficeEnv(gymnasium.Env):
         target = self.targets[(self._seed + self._resets) % len(self.targets)]
         index = self._resets // len(self.targets)
         return self._trial or draw_trial(
-            self.protocol, target, index, self._seed, self.robot, self.room
+            self.protocol, target, index, self._seed, self.robot, self.room, self.change
         )
 
     def reset(self, *, seed: int | None = None, options: Any = None) -> tuple[dict, dict]:

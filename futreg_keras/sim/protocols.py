@@ -7,6 +7,7 @@ import numpy as np
 
 from futreg_keras.body import IDEAL, Robot
 from futreg_keras.poses import wrap
+from futreg_keras.sim.changes import CHANGES, EVERYWHERE, Optics, Person, changed
 from futreg_keras.sim.expert import Route
 from futreg_keras.sim.scene import Room, Scene, Thing, new_room
 from futreg_keras.sim.shapes import TARGET_RADIUS
@@ -47,6 +48,7 @@ PROTOCOLS = {
 _CLEAR_OF_LINE = 0.5
 _OBSTACLE_FROM_ENDS = 0.8
 _ATTEMPTS = 300
+_LAYOUTS = 20  # in which to look for a way round a change's prop
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +62,9 @@ class Trial:
     seed: int
     robot: Robot = IDEAL
     own_stop: bool = False
+    change: str | None = None
+    optics: Optics | None = None
+    person: Person | None = None
 
     @property
     def goal(self) -> np.ndarray | None:
@@ -169,6 +174,7 @@ def draw_trial(
     seed: int = 0,
     robot: AnyRobot = None,
     world: AnyWorld = None,
+    change: str | None = None,
 ) -> Trial:
     """Trial number `index` of a target. It depends on these arguments and on nothing else."""
     room = as_world(world)
@@ -176,6 +182,13 @@ def draw_trial(
         raise ValueError(f"`protocol` must be one of {list(PROTOCOLS)}. Received: {protocol!r}")
     (target,) = target_names(room, [target])
     rules = PROTOCOLS[protocol]
+    if change not in (None, *CHANGES):
+        raise ValueError(f"`change` must be one of {list(CHANGES)}. Received: {change!r}")
+    if change not in (None, *EVERYWHERE) and rules.target != "in sight":
+        raise ValueError(
+            f"{change!r} needs a straight line to the target, and {protocol!r} has none. "
+            f"Its changes are {list(EVERYWHERE)}."
+        )
     rng = np.random.default_rng(
         [seed, list(PROTOCOLS).index(protocol), room.objects.index(target), index]
     )
@@ -183,4 +196,8 @@ def draw_trial(
         if room.folder:
             raise ValueError("`new_room` draws offices of its own, so it takes no `world`.")
         room = new_room(int(rng.integers(1, 2**31)))
-    return lay_out(room, rules, target, rng, simulated_robot(robot))
+    for _ in range(_LAYOUTS):
+        plain = lay_out(room, rules, target, rng, simulated_robot(robot))
+        if trial := (changed(plain, change) if change else plain):
+            return trial
+    raise ValueError(f"This room is too tight to leave a way round {change!r}.")

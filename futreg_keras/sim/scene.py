@@ -1,6 +1,6 @@
 """Floor plans: where things stand, and how far a point is from the nearest of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -8,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from futreg_keras.sim.shapes import FOOTPRINTS, TARGET_RADIUS, TARGETS
+from futreg_keras.sim.shapes import FOOTPRINTS, TARGET_RADIUS, TARGETS, Vector, blocked_floor
+
+_FLAT = 0.005  # metres; a robot drives over what is lower
 
 
 class Thing(NamedTuple):
@@ -22,6 +24,32 @@ class Thing(NamedTuple):
     @property
     def position(self) -> np.ndarray:
         return np.array([self.x, self.y])
+
+
+class Part(NamedTuple):
+    """An upright box, cylinder, ellipsoid or plane of a prop, by its half sizes and its centre.
+
+    The `look` "floor" gives it the floor's texture, and "sun" its own light.
+    """
+
+    shape: str
+    size: Vector
+    at: Vector
+    rgba: Vector
+    yaw: float = 0.0
+    look: str = ""
+
+
+class Drop(NamedTuple):
+    """A step down from wall to wall. All that is ahead of the pose `edge` is `depth` lower."""
+
+    edge: Vector
+    depth: float
+
+    def distance(self, points: np.ndarray) -> np.ndarray:
+        """Metres from each of the points [..., 2] to the edge; negative beyond it."""
+        x, y, yaw = self.edge
+        return ((x, y) - points) @ (np.cos(yaw), np.sin(yaw))
 
 
 @dataclass(frozen=True)
@@ -59,43 +87,57 @@ class Room:
 
 @dataclass(frozen=True)
 class Scene:
-    """A room with targets and loose obstacles in it."""
+    """A room with targets, loose obstacles and props in it. Its floor reflects a share `gloss`."""
 
     room: Room
     things: tuple[Thing, ...] = ()
+    props: tuple[Part, ...] = ()
+    gloss: float = 0.0
+    drop: Drop | None = None
 
     def adding(self, thing: Thing) -> "Scene":
-        return Scene(self.room, (*self.things, thing))
+        return replace(self, things=(*self.things, thing))
 
     def without(self, kind: str) -> "Scene":
-        return Scene(self.room, tuple(thing for thing in self.things if thing.kind != kind))
+        return replace(self, things=tuple(thing for thing in self.things if thing.kind != kind))
 
     def find(self, kind: str) -> Thing:
         return next(thing for thing in self.things if thing.kind == kind)
 
     @cached_property
-    def _footprints(self) -> np.ndarray:
-        """Each thing as a rectangle with a rim, so that a disc is a point with a rim."""
-        rows = [
-            (x, y, 1, 0, 0, 0, TARGET_RADIUS)
-            if self.room.folder or kind in TARGETS
-            else (x, y, np.cos(yaw), np.sin(yaw), *FOOTPRINTS[kind], 0)
-            for kind, x, y, yaw in (*self.room.furniture, *self.things)
-        ]
+    def _footprints(self) -> dict[float, np.ndarray]:
+        return {}
+
+    def _footprints_below(self, top: float) -> np.ndarray:
+        """What is solid up to `top`, as rectangles with a rim: a disc is a point with a rim."""
+        rows: list[Vector] = []
+        for kind, x, y, yaw in (*self.room.furniture, *self.things):
+            if self.room.folder or kind in TARGETS:
+                rows.append((x, y, 1, 0, 0, 0, TARGET_RADIUS))
+                continue
+            cos, sin = np.cos(yaw), np.sin(yaw)
+            for dx, dy, *half in blocked_floor(kind, top):
+                rows.append((x + cos * dx - sin * dy, y + sin * dx + cos * dy, cos, sin, *half, 0))
+        for shape, (depth, width, height), (x, y, z), _, yaw, _ in self.props:
+            if z + height > _FLAT and z - height <= top:
+                outline = (0, 0, depth) if shape == "cylinder" else (depth, width, 0)
+                rows.append((x, y, np.cos(yaw), np.sin(yaw), *outline))
         return np.reshape(rows, (-1, 7)).T
 
-    def distance_to_things(self, points: np.ndarray) -> np.ndarray:
-        """Metres from each of the points [..., 2] to the nearest thing's edge."""
-        x, y, cos, sin, depth, width, rim = self._footprints
+    def distance_to_things(self, points: np.ndarray, top: float = np.inf) -> np.ndarray:
+        """Metres from each of the points [..., 2] to the nearest edge of what is below `top`."""
+        if top not in self._footprints:
+            self._footprints[top] = self._footprints_below(top)
+        x, y, cos, sin, depth, width, rim = self._footprints[top]
         dx, dy = points[..., :1] - x, points[..., 1:] - y
         ahead = np.maximum(np.abs(cos * dx + sin * dy) - depth, 0)
         beside = np.maximum(np.abs(cos * dy - sin * dx) - width, 0)
         return (np.sqrt(ahead**2 + beside**2) - rim).min(axis=-1, initial=np.inf)
 
-    def clearance(self, points: ArrayLike) -> np.ndarray:
-        """Metres from each of the points [..., 2] to the nearest wall or thing."""
+    def clearance(self, points: ArrayLike, top: float = np.inf) -> np.ndarray:
+        """Metres from each of the points [..., 2] to the nearest wall, or thing below `top`."""
         points = np.asarray(points, float)
-        return np.minimum(self.room.distance_to_walls(points), self.distance_to_things(points))
+        return np.minimum(self.room.distance_to_walls(points), self.distance_to_things(points, top))
 
     def free_point(self, rng: np.random.Generator, margin: float) -> np.ndarray:
         """A uniform point of the floor, at least `margin` from everything."""

@@ -8,14 +8,13 @@ from PIL import Image
 from futreg_keras.body import Robot
 from futreg_keras.poses import compose, interpolate, relative
 from futreg_keras.sim.camera import render
+from futreg_keras.sim.changes import Optics
 from futreg_keras.sim.scene import Scene
 
 SPEED, TURN_RATE = 0.29, np.radians(30)  # a second
 
 _LATENCY = 0.06  # seconds by which a frame is older than its stamp
 _ROCKING = 0.3  # degrees, a standard deviation
-_NOISE = 3.0  # levels of 255, a standard deviation
-_JPEG_QUALITY = 75
 _MID_GREY, _MAX_GAIN, _EXPOSURE_SECONDS = 118.0, 3.0, 0.5
 _ODOMETRY_SCALE, _DRIFT = (1.02, 1.03), np.radians(1)  # drift is for each metre
 
@@ -23,24 +22,32 @@ _ODOMETRY_SCALE, _DRIFT = (1.02, 1.03), np.radians(1)  # drift is for each metre
 class Senses:
     """One run's or one trial's senses. Their errors are drawn from `rng`."""
 
-    def __init__(self, scene: Scene, robot: Robot, rng: np.random.Generator) -> None:
-        self.scene, self.robot, self._rng = scene, robot, rng
+    def __init__(
+        self, scene: Scene, robot: Robot, rng: np.random.Generator, optics: Optics | None = None
+    ) -> None:
+        self.scene, self.robot, self._rng, self._optics = scene, robot, rng, optics
         self._scale = rng.uniform(*_ODOMETRY_SCALE, 2)[[0, 0, 1]]
         self._drift = _DRIFT * rng.choice([-1, 1])
         self._gain: float | None = None
 
     def frame(self, poses: np.ndarray, times: np.ndarray) -> np.ndarray:
         """The frame stamped at the end of the motion through `poses` since the last frame."""
-        if not self.robot.faults:
-            return render(self.scene, poses[-1], self.robot)
-        pose = interpolate(times[-1] - _LATENCY, times, poses)
-        light = render(self.scene, pose, self.robot, self._rng.normal(0, _ROCKING))
+        if self.robot.faults:
+            pose = interpolate(times[-1] - _LATENCY, times, poses)
+            light = render(self.scene, pose, self.robot, self._rng.normal(0, _ROCKING))
+        else:
+            light = render(self.scene, poses[-1], self.robot)
+        if self._optics:
+            light = self._optics.transmit(light)
+        elif not self.robot.faults:
+            return light
+        optics = self._optics or Optics()
         wanted = _MID_GREY / max(float(light[::4, ::4].mean()), _MID_GREY / _MAX_GAIN)
         unsettled = float(np.exp((times[0] - times[-1]) / _EXPOSURE_SECONDS))
         self._gain = wanted + unsettled * ((self._gain or wanted) - wanted)
-        noise = _NOISE * self._rng.standard_normal(light.shape, np.float32)
+        noise = optics.noise * self._rng.standard_normal(light.shape, np.float32)
         exposed = np.clip(light * np.float32(self._gain) + noise, 0, 255).round().astype(np.uint8)
-        Image.fromarray(exposed).save(jpeg := io.BytesIO(), "JPEG", quality=_JPEG_QUALITY)
+        Image.fromarray(exposed).save(jpeg := io.BytesIO(), "JPEG", quality=optics.jpeg_quality)
         return np.array(Image.open(jpeg))
 
     def odometry(self, poses: np.ndarray) -> np.ndarray:

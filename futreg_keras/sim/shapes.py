@@ -1,5 +1,8 @@
 """What the furniture and the targets look like, as MuJoCo geoms standing on the origin."""
 
+from functools import cache
+from xml.etree import ElementTree
+
 TARGET_RADIUS = 0.15
 BOX_HALF_WIDTH = 0.15
 
@@ -98,6 +101,17 @@ _FURNITURE_GEOMS = {
         geom("box", (0.151, 0.025, 0.131), (0, 0, 0.13), ".55 .42 .26 1"),
     ],
 }
+
+
+@cache
+def blocked_floor(kind: str, top: float) -> tuple[Vector, ...]:
+    """The rectangles (x, y, half depth, half width) that furniture blocks for a robot so high."""
+    low = []
+    for box in map(ElementTree.fromstring, _FURNITURE_GEOMS[kind]):
+        x, y, z, depth, width, height = map(float, "{pos} {size}".format(**box.attrib).split())
+        if z - height <= top:
+            low.append((x, y, depth, width))
+    return tuple(low) if len(low) < len(_FURNITURE_GEOMS[kind]) else ((0, 0, *FOOTPRINTS[kind]),)
 
 
 def geoms(kind: str) -> str:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from unicodedata import normalize
 
@@ -23,7 +24,11 @@ _LARGEST_ROOM = 60.0  # metres; an outline in centimetres is larger
 
 def simulated_robot(robot: AnyRobot) -> Robot:
     """The robot that is simulated: what is not known of it is as on the ideal robot."""
-    robot = IDEAL if robot is None or robot == Robot() else as_robot(robot).filled_from(IDEAL)
+    if robot is None or robot == Robot():
+        return IDEAL
+    robot = as_robot(robot)
+    camera_height = min(measure(IDEAL, "camera_height"), robot.top)
+    robot = robot.filled_from(replace(IDEAL, camera_height=camera_height))
     nearest = round(measure(robot, "radius") + TARGET_RADIUS + 0.05, 3)
     if robot.stop_distance < nearest:
         raise ValueError(
@@ -58,9 +63,9 @@ def _hash(text: str) -> str:
 
 
 def robot_label(robot: Robot) -> str:
-    """A preset's name, or else a hash of every measurement."""
-    names = [name for name, preset in PRESETS.items() if preset == robot]
-    return names[0] if names else f"robot-{_hash(repr(robot))}"
+    """A preset's name, with or without its height, or else a hash of every measurement."""
+    names = [name for name, one in PRESETS.items() if robot in (one, replace(one, height=None))]
+    return names[0] if names else "robot-" + _hash(f"{robot!r}{robot.height or ''}")
 
 
 def world_label(room: Room) -> str:

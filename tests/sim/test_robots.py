@@ -5,6 +5,8 @@ import pytest
 
 import futreg_keras as fk
 from futreg_keras.body import IDEAL, PRESETS
+from futreg_keras.data.dataset import Dataset
+from futreg_keras.data.readers.robot_toml import read_robot_toml, robot_of
 from futreg_keras.poses import relative
 from futreg_keras.sim import TARGETS
 from futreg_keras.sim.camera import render
@@ -32,6 +34,30 @@ def test_what_is_not_known_is_as_on_the_ideal_robot():
         simulated_robot(fk.Robot(radius=0.3))
 
 
+def test_a_robot_without_a_height_is_tall_and_keeps_its_label():
+    assert (fk.Robot().top, fk.Robot(camera_height=2).top, ROBOT.top) == (1.8, 2, 0.19)
+    assert IDEAL.height is None and not IDEAL.unknown
+    assert robot_label(replace(ROBOT, height=None)) == "turtlebot3"
+    assert robot_label(fk.Robot(0.2, 0.3, 0, 10, 70)) == "robot-2dcfde1561"
+
+
+def test_a_height_is_filled_in_and_is_never_below_the_camera():
+    assert fk.Robot().filled_from(ROBOT) == ROBOT
+    assert fk.Robot(camera_height=0.5).filled_from(ROBOT).top == 0.5
+    assert simulated_robot(fk.Robot(height=0.19)) == fk.Robot(0.15, 0.19, 0, 12, 90, height=0.19)
+    for height in 0.1, 19, True:
+        with pytest.raises(ValueError, match="`height`"):
+            replace(ROBOT, height=height)
+
+
+def test_a_height_is_read_from_robot_toml_and_kept_in_a_data_set(tmp_path):
+    (tmp_path / "robot.toml").write_text("height = 0.19")
+    run = film(exploration_path(0, 5, 0, ROBOT), ROBOT, 16, "")
+    robot = robot_of(read_robot_toml(tmp_path), {tmp_path: run})
+    Dataset([run], {}, robot=robot).save(tmp_path / "data.npz")
+    assert Dataset.load(tmp_path / "data.npz").robot.height == 0.19
+
+
 def test_each_difference_between_robots_changes_the_label():
     changed = [
         replace(ROBOT, **{name: value + 1e-6})
@@ -39,7 +65,7 @@ def test_each_difference_between_robots_changes_the_label():
         if name not in ("faults", "lens")
     ]
     labels = [robot_label(robot) for robot in (ROBOT, replace(ROBOT, faults=False), *changed)]
-    assert labels[0] == "turtlebot3" and len(set(labels)) == len(labels) == 11
+    assert labels[0] == "turtlebot3" and len(set(labels)) == len(labels) == 12
 
 
 @pytest.mark.parametrize("robot", [*PRESETS.values(), fk.Robot(0.2, 0.7, 0.2, 20, 100, aspect=2.1)])
