@@ -57,6 +57,7 @@ lint: .venv-lint/installed
 	$(LINT)/ruff check .
 	$(LINT)/ruff format --check .
 	$(LINT)/mypy
+	$(LINT)/lint-imports --no-cache --no-logo
 
 # make publish [SEEDS="1 2"]
 publish: install

@@ -1,17 +1,16 @@
 """How each model is trained. Every `train_` function returns the model and its history."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING
+from typing import Any, Protocol
 
 import keras
 from keras.callbacks import History
 
+from futreg_keras.body import Robot
 from futreg_keras.data.labels import cost
 from futreg_keras.layers.losses import choice_loss, minimise, pixel_error
-from futreg_keras.models.blocks import action_input, frame_input, parts, target_input
+from futreg_keras.models.blocks import Spec, action_input, frame_input, parts, target_input
 from futreg_keras.models.regressors import (
     autoencoder,
     scene_regressor,
@@ -25,10 +24,27 @@ from futreg_keras.models.scorers import (
     value_of_futures,
 )
 from futreg_keras.policy import Policy
+from futreg_keras.profiles import Profile
 from futreg_keras.training.fitting import Schedule, frozen, on_all_devices
 
-if TYPE_CHECKING:
-    from futreg_keras.study.study import Study
+
+class Study(Protocol):
+    """What training needs of an `fk.Study`: its settings, its batches and its earlier models."""
+
+    profile: Profile
+    seed: int
+    frame_size: int
+    robot: Robot
+    targets: tuple[str, ...]
+
+    @property
+    def spec(self) -> Spec: ...
+    def noisy_frames(self, model: keras.Model, batch_size: int) -> Any: ...
+    def transitions(self, model: keras.Model, batch_size: int) -> Any: ...
+    def goals(self, model: keras.Model, batch_size: int, cost: Any) -> Any: ...
+    def decisions(self, model: Any, batch_size: int, cost: Any, compared: Any = None) -> Any: ...
+    def load(self, name: str) -> Any: ...
+
 
 # The rest is copied from the notebooks by scripts/export_cells.py. Edit it there.
 
@@ -105,14 +121,17 @@ def train_value(study: Study, enc: keras.Model | None = None) -> tuple[keras.Mod
     return value, history
 
 
+COMPARED, IMAGINED_BATCH, IMAGINED_RATE = 4, 12, 6e-3
+
+
 def train_on_futures(
-    study: Study, regressor: keras.Model, value: keras.Model, compared: int = 4
+    study: Study, regressor: keras.Model, value: keras.Model, compared: int = COMPARED
 ) -> tuple[keras.Model, History]:
     """Teaches `value` to rank what `regressor` imagines, and returns the policy's network."""
     keras.utils.set_random_seed(study.seed)
     scorer = value_of_futures(regressor, value, study.spec, compared)
-    train, validation = study.decisions(scorer, batch_size=12, cost=cost, compared=compared)
-    schedule = Schedule(study.profile.imagined_updates, rate=6e-3)
+    train, validation = study.decisions(scorer, IMAGINED_BATCH, cost, compared)
+    schedule = Schedule(study.profile.imagined_updates, IMAGINED_RATE)
     with frozen(regressor), on_all_devices(scorer) as model:
         model.compile(schedule.adam(), {"values": choice_loss}, **schedule.for_compile)
         history = model.fit(train, validation_data=validation, **schedule.for_fit)

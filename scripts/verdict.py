@@ -24,14 +24,13 @@ from futreg_keras.layers.losses import choice_loss, pixel_error
 from futreg_keras.models import scorers
 from futreg_keras.models.blocks import Spec, action_input, conv, frame_input
 from futreg_keras.models.scorers import policy_network, q_function, value_of_futures
-from futreg_keras.recipes import train_baseline
+from futreg_keras.recipes import COMPARED, IMAGINED_BATCH, IMAGINED_RATE, train_baseline
 from futreg_keras.study.evaluation import image_scores
 from futreg_keras.study.experiments import trials_of
 from futreg_keras.training.fitting import Schedule, on_all_devices
 from scripts.publish import HARDER_TRIALS, SEEDS, TRIALS
 from scripts.records import run_missing
 
-COMPARED, BATCH, RATE = 4, 12, 6e-3  # as `recipes.train_on_futures` has them
 IMAGE_WEIGHT = 10  # which brings a frame's L1 to the size of the choice loss
 
 
@@ -41,7 +40,7 @@ def drive(study: fk.Study, name: str, scorer: keras.Model) -> pd.DataFrame:
 
 
 def fit(study: fk.Study, trainer: keras.Model, batches: tf.data.Dataset, **more: object) -> None:
-    schedule = Schedule(study.profile.imagined_updates, RATE)
+    schedule = Schedule(study.profile.imagined_updates, IMAGINED_RATE)
     losses = {"values": choice_loss} | more
     weights = {name: IMAGE_WEIGHT if name in more else 1 for name in losses}
     with on_all_devices(trainer) as model:
@@ -63,8 +62,8 @@ def joint(study: fk.Study) -> pd.DataFrame:
         inputs = {"explored": step[0]["frame"], "action": step[0]["action"]}
         return choice[0] | inputs, choice[1] | step[1]
 
-    choices = study.decisions(scorer, BATCH, cost, COMPARED)[0]
-    steps = study.transitions(keras.Model(pair, future), BATCH)[0]
+    choices = study.decisions(scorer, IMAGINED_BATCH, cost, COMPARED)[0]
+    steps = study.transitions(keras.Model(pair, future), IMAGINED_BATCH)[0]
     fit(study, trainer, tf.data.Dataset.zip(choices, steps).map(joined), future=pixel_error)
     ssim = image_scores(regressor.predict_on_batch, study.pairs(study.held_out))["ssim"]
     trials = drive(study, "scene_conv_joint", value_of_futures(regressor, value, study.spec))
@@ -77,7 +76,7 @@ def equal_labels(study: fk.Study) -> pd.DataFrame:
     keras.utils.set_random_seed(study.seed)
     few = q_function(replace(study.spec, candidates=study.spec.candidates[:COMPARED]))
     few.get_layer("vision").set_weights(vision.get_weights())
-    fit(study, few, study.decisions(few, BATCH, cost, COMPARED)[0])
+    fit(study, few, study.decisions(few, IMAGINED_BATCH, cost, COMPARED)[0])
     scorer = q_function(study.spec)
     scorer.set_weights(few.get_weights())
     return drive(study, "q_equal_labels", scorer)

@@ -53,6 +53,15 @@ def test_reading_runs_loads_no_large_library():
     assert result.stdout == "set()\n", result.stderr
 
 
+def test_the_report_loads_no_tensorflow():
+    names = [file.stem for file in (REPO / "futreg_keras/report").glob("[a-z]*.py")]
+    result = python(
+        f"import sys; from futreg_keras.report import {', '.join(names)}",
+        "print({'tensorflow', 'keras'} & set(sys.modules))",
+    )
+    assert result.stdout == "set()\n", result.stderr
+
+
 @pytest.mark.parametrize("name", sorted(set(fk.__all__) - {"runtime"}))
 def test_public_name(name):
     assert getattr(fk, name).__name__ == name and name in dir(fk)

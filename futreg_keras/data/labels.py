@@ -71,9 +71,7 @@ def _pose_ahead(poses: np.ndarray, index: np.ndarray, otherwise: np.ndarray) -> 
     return relative(poses, np.where(np.isfinite(index)[:, None], between, otherwise))
 
 
-def make_examples(
-    expert: Mapping[str, Sequence[Run]], robot: Robot, look_ahead: float = LOOK_AHEAD
-) -> Examples:
+def make_examples(expert: Mapping[str, Sequence[Run]], robot: Robot) -> Examples:
     """Label every frame of the demonstrations, which are listed by target."""
     parts = []
     for target, runs in enumerate(expert.values()):
@@ -87,7 +85,7 @@ def make_examples(
                     (
                         np.full(len(poses), target, np.int32),
                         _pose_ahead(poses, step, poses[-1]),
-                        _pose_ahead(poses, frame_ahead(poses, look_ahead * robot.max_step), goal),
+                        _pose_ahead(poses, frame_ahead(poses, LOOK_AHEAD * robot.max_step), goal),
                         relative(poses, goal) * (1 if segment.stop == len(run) else np.nan),
                         kept,
                         kept & np.isfinite(step),

@@ -6,6 +6,7 @@ Places in a frame are (u, v), each from -1 to 1, rightward and downward.
 from bisect import bisect
 from dataclasses import replace
 from functools import lru_cache
+from typing import Any
 
 import cv2
 import numpy as np
@@ -76,3 +77,8 @@ def _pixels(lens: Lens, shape: tuple[int, ...]) -> tuple[np.ndarray, np.ndarray]
 
 def _matrix(focal: tuple[float, ...], centre: tuple[float, ...]) -> np.ndarray:
     return np.array([[focal[0], 0, centre[0]], [0, focal[1], centre[1]], [0, 0, 1]])
+
+
+def for_straight_frames(policy: Any) -> Any:
+    """Anything with `act`, for a data set's or the simulator's frames, which no lens distorts."""
+    return policy.without_lens() if hasattr(policy, "without_lens") else policy

@@ -29,7 +29,6 @@ _MODELS = {
     "conv_regressor": (_ENCODE + _CONV + _DECODE, "{n}×{n}×8"),
     "state_regressor": (_ENCODE + _CONV + _REGRESS, "{n}×{n}×8"),
     "cloning": ([*_SEE, ("Dense", "3", ""), ("$a_t$", "", "")], ""),
-    "cloning_labels": ([*_SEE, ("Dense", "18", ""), ("scores", "", "")], ""),
     "q": ([*_SEE, ("Dense", "", _ACTION), ("$Q$", "", "")], "32"),
     "scene_linear": (_ENCODE + _LINEAR + _DECODE + _VALUE, "32"),
     "scene_conv": (_ENCODE + _CONV + _DECODE + _VALUE, "{n}×{n}×8"),

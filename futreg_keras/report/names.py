@@ -23,9 +23,10 @@ MODELS = {
     "scene_conv_guarded": ("Future scene, guarded", BLUE),
     "scene_conv_joint": ("Future scene, joint", BLUE),
     "state_conv": ("Future state, conv", GREEN),
+    # Only records of earlier releases have these two.
     "cloning_plus": ("Cloning, same trunk", _INDIGO),
     "q_plus": ("Q, same trunk", _OLIVE),
-    "geometric": ("Geometric", RED),
+    "geometric": ("Navigator", RED),
     "ablation_full": ("All rules", RED),
     "ablation_no_guard": ("No guard", RED),
     "ablation_no_compass": ("No compass", RED),

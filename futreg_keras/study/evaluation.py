@@ -10,6 +10,7 @@ import tensorflow as tf
 from tqdm import tqdm
 
 from futreg_keras.data.labels import Examples
+from futreg_keras.data.lens import for_straight_frames
 from futreg_keras.data.pairs import Pairs
 from futreg_keras.poses import wrap
 from futreg_keras.study.study import Study
@@ -45,8 +46,7 @@ def prediction_scores(regressors: Mapping[str, keras.Model], pairs: Pairs) -> pd
 
 def chosen_actions(policy: Any, examples: Examples, targets: Sequence[str]) -> np.ndarray:
     """The first action of anything with `reset` and `act`, at each frame with a step ahead."""
-    if hasattr(policy, "without_lens"):  # A data set's frames are already straight.
-        policy = policy.without_lens()
+    policy = for_straight_frames(policy)
     actions = []
     for row in np.flatnonzero(examples.whole):
         policy.reset()

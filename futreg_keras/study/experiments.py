@@ -47,12 +47,14 @@ def trials_of(
     if not study.simulated:
         raise ValueError("Trials on your own data need your robot; see notebook 10.")
     model = name.removesuffix("_wrong_name")
+    key: str | None
     if policy is not None:
         play, key = as_player(policy, wrong_name=model != name), None
     elif name in CONTROLS:
         play, key = CONTROLS[name], name
     else:
-        play, key = as_player(study.policy(model), model != name), study.library_key(model)
+        play = as_player(study.policy(model), model != name)
+        key = study.models.library_key(model)
     code = sys.modules[__name__]  # Through `Study`, it imports every layer of the library's models.
     tables = []
     for protocol in protocols:

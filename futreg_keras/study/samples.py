@@ -1,4 +1,4 @@
-"""The frames behind the picture figures, as plain arrays that can be stored and redrawn.
+"""The frames behind the picture figures, as plain arrays that can be recorded and redrawn.
 
 The simulator is imported only where it is used, so that a user's own data needs no renderer.
 """

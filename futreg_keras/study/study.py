@@ -1,13 +1,12 @@
-"""One profile, data set and seed: its runs, its batches and its models, by name."""
+"""One profile, data set and seed: its runs and its batches. Its models are in a `ModelStore`."""
 
 import os
-import sys
 from collections.abc import Callable
-from dataclasses import asdict, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote, unquote
+from urllib.parse import quote
 
 import keras
 import numpy as np
@@ -17,7 +16,7 @@ import tensorflow as tf
 from futreg_keras import recipes
 from futreg_keras.body import IDEAL, Robot, as_robot
 from futreg_keras.data import batches, labels
-from futreg_keras.data.cache import cached, checksum, digest
+from futreg_keras.data.cache import digest
 from futreg_keras.data.dataset import Dataset, cached_dataset
 from futreg_keras.data.pairs import Pairs, make_pairs
 from futreg_keras.models.blocks import Spec
@@ -25,15 +24,10 @@ from futreg_keras.models.sharing import check_regressor
 from futreg_keras.policy import Policy
 from futreg_keras.profiles import PROFILES, QUICK, Profile
 from futreg_keras.runtime import workspace
-from futreg_keras.study import saved
-from futreg_keras.study.library import PAPER_MODELS, RECIPES
-from futreg_keras.study.saved import StaleModel
+from futreg_keras.study.store import DATA_AMOUNTS, ModelStore
 
 Pipelines = tuple[tf.data.Dataset, tf.data.Dataset | None]
 
-_AMOUNTS = ("exploration_runs", "exploration_steps", "demonstrations")
-_DATA = ("exploration", "demonstrations")
-_RESERVED = (*_DATA, "copy", "constant", "straight", "random", "expert", "steady_expert")
 _STEP_SIZES = (1 / 2, 1, 1)  # as the candidates, most of which go or turn as far as they may
 _FRAME_STRIDE = 16  # The deepest model halves a frame four times.
 _ONE_IN = 9  # of the training runs, for validation
@@ -79,7 +73,7 @@ class Study:
             raise ValueError("`world` is for simulated data. Give either `data` or `world`.")
         self.profile = PROFILES[profile] if isinstance(profile, str) else profile
         self.seed, self.frame_size, self.use_saved = seed, frame_size, use_saved
-        self.simulated, self.world, self._code = not data, None, ""
+        self.simulated, self.world, self.models = not data, None, ModelStore(self)
         self._data = Path(data).expanduser().resolve() if data else None
         self._topics = {"image_topic": image_topic, "pose_topic": pose_topic}
         self._robot = None if robot is None else as_robot(robot)
@@ -110,7 +104,7 @@ class Study:
             # Imported here, so that a user's own data needs no renderer.
             from futreg_keras.sim.cached import simulated_dataset
 
-            amounts = {name: getattr(self.profile, name) for name in _AMOUNTS}
+            amounts = {name: getattr(self.profile, name) for name in DATA_AMOUNTS}
             return simulated_dataset(self._robot, self.world, size=size, **amounts)
         dataset = cached_dataset(self._data, size, **self._topics)
         robot = (self._robot or dataset.robot).filled_from(dataset.robot)
@@ -149,11 +143,6 @@ class Study:
     def results(self) -> Path:
         """Where this study's figures and tables go; never among the published ones."""
         return workspace() / "results" / self.name
-
-    @property
-    def folder(self) -> Path:
-        """Where its saved models go."""
-        return workspace() / "models" / self.name
 
     @property
     def spec(self) -> Spec:
@@ -204,45 +193,31 @@ class Study:
 
     def save(self, name: str, model: Any, history: Any = None) -> None:
         """Keep a Keras model, or any object with `reset` and `act`, for all later notebooks."""
-        path = self._path(name)
-        if name in _RESERVED or name.endswith("_wrong_name"):
-            raise ValueError(f"The name {name!r} belongs to a control. Choose another.")
-        self._write(path, name, model, history)
+        self.models.save(name, model, history)
 
     def load(self, name: str) -> Any:
         """A new copy of what is saved under `name` or, if nothing is, of the library's own.
 
         Raises `StaleModel` if the data or a model that it was made from has changed since.
         """
-        return saved.read(self._file(name), self.folder, name)
+        return self.models.load(name)
 
     def forget(self, name: str) -> None:
         """Delete what is saved under `name`."""
-        self._path(name).unlink(missing_ok=True)
+        self.models.forget(name)
 
     @property
     def saved(self) -> list[str]:
         """The names that something is saved under."""
-        files = sorted(self.folder.glob("*.zip")) if self.use_saved else []
-        return [unquote(file.stem) for file in files]
+        return self.models.saved
 
     def policy(self, name: str) -> Any:
         """`load`, for something that drives."""
-        if not saved.describe(file := self._file(name))["acts"]:
-            raise ValueError(f"{name!r} is not a policy: it has no `reset` and `act`.")
-        return saved.read(file, self.folder, name)
+        return self.models.load(name, must_act=True)
 
     def policy_names(self) -> list[str]:
         """The paper's policies and all saved ones, but for the stale, which it reports."""
-        names = []
-        for name in dict.fromkeys([*PAPER_MODELS, *self.saved]):
-            try:
-                if name in PAPER_MODELS or saved.describe(self._path(name))["acts"]:
-                    self._file(name)
-                    names.append(name)
-            except StaleModel as error:
-                print(f"Leaving out {name}. {error}")
-        return names
+        return self.models.policy_names()
 
     def regressor(self, kind: str, build: Callable[[], keras.Model] | None = None) -> keras.Model:
         """The "linear", "conv" or "state" future regressor.
@@ -267,81 +242,8 @@ class Study:
 
     def curves(self, *names: str) -> dict[str, pd.DataFrame]:
         """The learning curves of those of these models that have one."""
-        curves = {name: saved.describe(self._file(name))["curve"] for name in names}
+        curves = {name: self.models.curve(name) for name in names}
         return {name: curve for name, curve in curves.items() if len(curve)}
-
-    def library_key(self, name: str) -> str | None:
-        """Names all that made this model, if that was the library alone."""
-        if name in self.saved or name not in RECIPES:
-            return None
-        is_ours = all(map(self.library_key, RECIPES[name].inputs))
-        return self._file(name).parent.name if is_ours else None
-
-    def _path(self, name: str) -> Path:
-        if not isinstance(name, str) or not name.strip():
-            raise ValueError(f"A model's name must be some text. Received: {name!r}")
-        return self.folder / f"{quote(name, safe=' ')}.zip"
-
-    def _data_versions(self, demonstrations: bool = True) -> dict[str, str]:
-        parts = (self.train, self.validation)
-        shown = [(name, part.digest_of(name)) for name in self.targets for part in parts]
-        versions = {"exploration": digest([part.digest_of() for part in parts])}
-        return versions | ({"demonstrations": digest(shown)} if demonstrations else {})
-
-    def _write(self, path: Path, name: str, model: Any, history: Any) -> None:
-        inputs = getattr(model, "inputs", None) if isinstance(model, keras.Model) else None
-        sees_no_target = bool(inputs) and "target" not in [one.name for one in inputs or ()]
-        curve = pd.DataFrame(getattr(history, "history", history))
-        saved.write(path, self.folder, name, model, curve, self._data_versions(not sees_no_target))
-
-    def _file(self, name: str) -> Path:
-        if name not in self.saved:
-            return self._library_file(name)
-        path, data = self._path(name), self._data_versions()
-        for source, version in saved.describe(path)["inputs"].items():
-            if source in self.saved:
-                now = saved.describe(self._path(source))["version"]
-            elif source in RECIPES:
-                now = saved.describe(self._library_file(source))["version"]
-            else:
-                now = data.get(source, version)
-            if now != version:
-                raise StaleModel(
-                    f"The saved {name} is out of date: its {source} changed after it was trained. "
-                    f"Run the cell that trains it again, or drop it with study.forget({name!r})."
-                )
-        return path
-
-    def _library_file(self, name: str) -> Path:
-        if name not in RECIPES:
-            known = sorted({*RECIPES, *self.saved})
-            raise ValueError(f"`name` must be one of {known}. Received: {name!r}")
-        recipe, outer = RECIPES[name], self._code
-
-        def train(folder: Path) -> None:
-            self._write(folder / "model.zip", name, *recipe.train(self))
-
-        # Once for a model and all its inputs: with a user's patch, each digest is a new one.
-        subclass = None if type(self) is Study else type(self)
-        self._code = outer or digest(sys.modules[__name__], subclass)
-        try:
-            files = {one: self._file(one) for one in recipe.inputs}
-            inputs = [
-                checksum(file) if one in self.saved else file.parent.name
-                for one, file in files.items()
-            ]
-            settings = asdict(self.profile) | dict.fromkeys(["name", "trials", *_AMOUNTS])
-            if not recipe.demonstrations:
-                settings |= dict.fromkeys(["decision_updates", "imagined_updates"])
-            devices = [device.name for device in tf.config.list_logical_devices()]
-            key = (
-                (name, inputs, self._data_versions(recipe.demonstrations), self._code),
-                (settings, self.seed, self.frame_size, self.robot, devices),
-                (keras.__version__, tf.__version__, keras.config.dtype_policy().name),
-            )
-            return cached("model", key, train) / "model.zip"
-        finally:
-            self._code = outer
 
 
 def _set_validation_aside(runs: Dataset) -> tuple[Dataset, Dataset]:

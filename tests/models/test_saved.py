@@ -1,8 +1,10 @@
 """What is saved comes back as it was, and nothing old is taken for new."""
 
 import dataclasses
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -16,7 +18,7 @@ from futreg_keras.layers import TargetAttention, losses
 from futreg_keras.models import regressors
 from futreg_keras.profiles import PROFILES
 from futreg_keras.study import evaluation, experiments
-from futreg_keras.study.saved import StaleModel
+from futreg_keras.study.model_file import StaleModel
 
 X = np.float32([[1, 2]])
 
@@ -64,6 +66,20 @@ def test_a_users_layers_load_in_a_process_that_never_defined_them(study, data):
     assert study.load("../mine 1")(X).numpy().tolist() == [[57, 156]]
 
 
+def test_a_policy_that_the_first_release_saved_opens_and_is_not_stale(study):
+    study.models.folder.mkdir(parents=True)
+    shutil.copy(Path(__file__).with_name("saved_by_0c14775.zip"), study.models.folder / "old.zip")
+    policy, frame = study.policy("old"), np.full((48, 64, 3), 200, np.uint8)
+    assert policy.targets == study.targets and study.curves("old")["old"].loss.tolist() == [2, 1]
+    assert policy.act(frame, "red chair") == pytest.approx((0.15, 0, 0))
+
+
+def test_a_studys_name_is_what_it_was_in_the_first_release(study):
+    study._data, study.profile = Path("/tmp/mine"), PROFILES["quick"]
+    study.seed, study.frame_size, study._robot = 1, 96, fk.body.PRESETS["turtlebot3"]
+    assert study.name == "quick-0587aef5"
+
+
 def test_saved_code_and_edited_code_stay_apart(study):
     exec(CELL, cell := {"__name__": "__main__"})
     study.save("mine", cell["model"]())
@@ -103,7 +119,7 @@ def test_a_model_is_stale_once_any_ancestor_has_changed(study):
 
 def test_a_damaged_saved_model_is_reported_and_not_replaced(study):
     study.save("q", small())
-    file = study.folder / "q.zip"
+    file = study.models.folder / "q.zip"
     whole = file.read_bytes()
     for damaged in whole[:-100], whole[:2000] + bytes(9) + whole[2009:], b"":
         file.write_bytes(damaged)
@@ -134,7 +150,7 @@ def test_the_library_reuses_only_what_the_same_code_settings_and_data_made(
         with monkeypatch.context() as patch:
             patch.setattr(keras.utils, "set_random_seed", None)
             try:
-                return study.library_key("autoencoder")
+                return study.models.library_key("autoencoder")
             except TypeError:
                 return None
 
@@ -217,9 +233,9 @@ def test_any_object_is_scored_and_only_the_librarys_trials_are_cached(workspace,
     assert experiments.trials_of(study, "cloning").equals(ours)
     assert len(ours) == 7 and set(ours.robot) == {"turtlebot3"}
 
-    key = study.library_key("cloning")
+    key = study.models.library_key("cloning")
     with monkeypatch.context() as patch:  # Whatever its weights, it would now act otherwise.
-        patch.setattr(study, "library_key", lambda name: key)
+        patch.setattr(study.models, "library_key", lambda name: key)
         patch.setattr(study, "policy", lambda name: Turn())
         patch.setattr(TargetAttention, "call", None)
         assert set(experiments.trials_of(study, "cloning").outcome) == {"out of steps"}
