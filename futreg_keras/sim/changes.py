@@ -146,9 +146,13 @@ def _changed_everywhere(trial: "Trial", rng: np.random.Generator) -> "Trial":
         tint = _LAMPLIGHT[1] * rng.uniform(0.9, 1) * cast ** rng.uniform(1, 1.2)
         return replace(trial, optics=Optics(tuple(tint)))
     if trial.change == "webcam":
-        faults = rng.uniform((0.007, 0.35, 0.55, 6), (0.01, 0.45, 0.7, 8))
+        blur, vignette, saturation, noise = rng.uniform(
+            (0.007, 0.35, 0.55, 6), (0.01, 0.45, 0.7, 8)
+        )
         tint, quality = cast ** rng.uniform(0.4, 0.6), int(rng.integers(35, 51))
-        return replace(trial, optics=Optics(tuple(tint), *faults, quality))
+        return replace(
+            trial, optics=Optics(tuple(tint), blur, vignette, saturation, noise, quality)
+        )
     if trial.change == "gloss":
         return replace(trial, scene=replace(trial.scene, gloss=rng.uniform(0.15, 0.35)))
     half = np.tan(np.radians(measure(trial.robot, "field_of_view")) / 2) * rng.uniform(1.85, 2.05)

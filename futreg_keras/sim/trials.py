@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import product
-from numbers import Real
 from typing import Any, Protocol
 
 import numpy as np
@@ -33,6 +32,7 @@ OUTCOMES = ("ended well", "collided", "false arrival", "out of steps", "fell", "
 ENDED_WELL, COLLIDED, FALSE_ARRIVAL, OUT_OF_STEPS, FELL, DID_NOT_REFUSE = OUTCOMES
 
 _DRIVER_INTERVAL, _SHORTEST_INTERVAL = 1 / 3, 0.01  # seconds between decisions
+_BACK_OFF = 0.2  # metres
 _STILL = 0.002  # metres; a robot that has moved less has only turned
 _FINE = np.array([0.01, np.radians(3)])  # A move is judged at least this often.
 
@@ -53,7 +53,7 @@ class Episode:
     ) -> None:
         if interval is None:
             interval = _DRIVER_INTERVAL if trial.person else np.inf
-        if not isinstance(interval, Real) or not interval >= _SHORTEST_INTERVAL:
+        if not isinstance(interval, int | float) or not interval >= _SHORTEST_INTERVAL:
             raise ValueError(
                 f"`interval` must be {_SHORTEST_INTERVAL} seconds or more. Received: {interval!r}"
             )
@@ -231,6 +231,8 @@ def scripted_expert(episode: Episode) -> None:
     while not episode.done:
         scene = episode.scene
         route = replace(episode.trial, scene=scene).route()
+        if scene is not episode.trial.scene:  # Its route needs more room than a person leaves.
+            episode.step((-_BACK_OFF, 0, 0))
         while not episode.done and episode.scene is scene:
             move(route.step(episode.pose))
 
