@@ -1,7 +1,7 @@
 """A study's models by name: those that were saved, and else the library's own from the cache."""
 
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote
@@ -78,7 +78,9 @@ class ModelStore:
         return self.folder / f"{quote(name, safe=' ')}.zip"
 
     def _data_versions(self, demonstrations: bool = True) -> dict[str, str]:
-        parts = (self._study.train, self._study.validation)
+        # No frame or label depends on the robot's height, so learning it makes no model stale.
+        robot = replace(self._study.robot, height=None)
+        parts = [replace(part, robot=robot) for part in (self._study.train, self._study.validation)]
         shown = [(name, part.digest_of(name)) for name in self._study.targets for part in parts]
         versions = {"exploration": digest([part.digest_of() for part in parts])}
         return versions | ({"demonstrations": digest(shown)} if demonstrations else {})

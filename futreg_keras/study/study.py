@@ -14,7 +14,7 @@ import pandas as pd
 import tensorflow as tf
 
 from futreg_keras import recipes
-from futreg_keras.body import IDEAL, Robot, as_robot
+from futreg_keras.body import IDEAL, PRESETS, Robot, as_robot
 from futreg_keras.data import batches, labels
 from futreg_keras.data.cache import digest
 from futreg_keras.data.dataset import Dataset, cached_dataset
@@ -120,11 +120,14 @@ class Study:
         """Tells studies apart by their settings, and stays the same when their data changes."""
         usual: dict[str, Any] = {"profile": PROFILES.get(self.profile.name), "frame_size": 64}
         usual |= {"seed": 0, "robot": IDEAL if self.simulated else None}
+        robot = self.robot if self.simulated else self._robot
+        if robot and robot in PRESETS.values():  # The preset's other numbers already name it.
+            robot = replace(robot, height=None)
         settings = {
             "profile": replace(self.profile, trials=getattr(usual["profile"], "trials", 0)),
             "frame_size": self.frame_size,
             "seed": self.seed,
-            "robot": self.robot if self.simulated else self._robot,
+            "robot": robot,
             "data": self._data and (self._data, self._topics),
             "world": self.world and (self.world.folder or self.world),
         }

@@ -80,6 +80,13 @@ def test_a_studys_name_is_what_it_was_in_the_first_release(study):
     assert study.name == "quick-0587aef5"
 
 
+def test_the_robots_height_makes_no_model_stale(study, data):
+    study.save("mine", small())
+    (data / "robot.toml").write_text("height = 0.5")
+    assert (taller := fk.Study("tiny", data)).robot.height == 0.5
+    assert taller.load("mine").count_params() == 6
+
+
 def test_saved_code_and_edited_code_stay_apart(study):
     exec(CELL, cell := {"__name__": "__main__"})
     study.save("mine", cell["model"]())
