@@ -1,7 +1,8 @@
 """Does driving over rosbridge cost success? Paired `paper` trials, direct and over the wire.
 
 Over the wire the policy sees JPEG frames, and each action becomes velocity commands to a simulated
-robot on 127.0.0.1 whose clock runs fast. Writes one row for each trial and link.
+robot on 127.0.0.1 whose clock runs fast. Writes one row for each trial and link, with the metres
+driven and, over the wire, the seconds that took on the robot's clock, arming apart.
 """
 
 import argparse
@@ -9,6 +10,7 @@ import itertools
 import tempfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from tqdm import tqdm
 
@@ -23,13 +25,16 @@ from futreg_keras.robot.simulator_environment import SimulatorEnvironment
 from futreg_keras.sim import TARGETS
 from futreg_keras.sim.trials import Episode, draw_trial
 
-CAMERA_RATE = 1.0  # rendering is most of the cost, and a step needs one frame
+# Rendering is most of the cost, and a whole step needs one frame.
+CAMERA_RATE, STEPWISE_CAMERA_RATE = 5.0, 2.0
+USUAL_METRES = 1.86
 
 
 def direct(policy, agent, trial):
     environment = SimulatorEnvironment(policy, trial, self_stop=False)
     steps = len(drive(environment, agent))
-    return environment.episode, steps
+    metres = np.hypot(*np.diff(environment.episode.path, axis=0)[:, :2].T).sum()
+    return environment.episode, steps, metres, np.nan
 
 
 def over_the_wire(policy, agent, trial, server):
@@ -56,7 +61,11 @@ def over_the_wire(policy, agent, trial, server):
                 if not episode.done:
                     tqdm.write(f"{trial.target}: {fault}")
                 break
-    return episode, steps
+        environment.close()
+        if not environment.recording:  # It gave up on its first frame.
+            return episode, steps, 0.0, 0.0
+        run = fk.read_run(environment.recording)
+    return episode, steps, run.metres(), run.times[-1] - run.times[0]
 
 
 def main():
@@ -77,19 +86,28 @@ def main():
         for index, target in itertools.islice(order, options.trials)
     ]
     rows = []
-    with SimulatedRobot(Episode(trials[0][1]), fast=True, camera_rate=CAMERA_RATE) as server:
+    rate = CAMERA_RATE if policy.uses_odometry else STEPWISE_CAMERA_RATE
+    with SimulatedRobot(Episode(trials[0][1]), fast=True, camera_rate=rate) as server:
         for index, trial in tqdm(trials, desc="Paired trials"):
-            for link, (episode, steps) in {
+            for link, (episode, steps, metres, seconds) in {
                 "direct": direct(policy, agent, trial),
                 "wire": over_the_wire(policy, agent, trial, server),
             }.items():
                 outcome = episode.success, steps, episode.collided, round(episode.distance, 3)
-                rows.append((link, trial.target, index, *outcome))
+                rows.append(
+                    (link, trial.target, index, *outcome, round(metres, 3), round(seconds, 2))
+                )
 
     columns = ["link", "target", "trial", "success", "steps", "collided", "distance"]
-    table = pd.DataFrame(rows, columns=columns)
+    table = pd.DataFrame(rows, columns=[*columns, "metres", "seconds"])
     table.to_csv(options.out, index=False)
-    print(table.groupby("link")[["success", "collided", "steps"]].mean().round(3))
+    print(table.groupby("link")[["success", "collided", "steps", "metres"]].mean().round(3))
+    wire = table[(table.link == "wire") & table.success]
+    pace, limit = wire.seconds.sum() / wire.metres.sum(), RobotSettings().max_speed
+    print(
+        f"Over the wire, turns included, {USUAL_METRES} m of a successful drive take "
+        f"{USUAL_METRES * pace:.1f} s. The speed limit needs {USUAL_METRES / limit:.1f}."
+    )
     paired = table.pivot(index=["target", "trial"], columns="link", values="success")
     print(pd.crosstab(paired["direct"], paired["wire"]))
 

@@ -4,7 +4,8 @@ from collections.abc import Callable
 from pathlib import Path
 
 from futreg_keras import poses
-from futreg_keras.robot.motion import MAX_LAG, Motion
+from futreg_keras.robot.base import MAX_LAG
+from futreg_keras.robot.motion import Motion
 from futreg_keras.robot.rosbridge import RobotError
 
 CONNECT_SECONDS = 1.0  # for ROS to connect the base to a new publisher
@@ -20,7 +21,7 @@ def check_base(motion: Motion, look: Callable[[], object]) -> None:
     start = base.pose
     motion.approach(poses.compose(start, (0, 0, FIRST_TURN)), turning, may_overshoot=True)
 
-    rate = turning.crawl * turning.limit
+    rate = turning.slowest
     base.begin()
     while not base.responded:
         if base.still_for > MAX_LAG:

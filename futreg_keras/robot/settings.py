@@ -13,7 +13,7 @@ class RobotSettings:
     image_topic: str = "/camera/image_raw/compressed"
     odometry_topic: str = "/odom"
     command_topic: str = "/cmd_vel"
-    stamped_commands: bool = False  # TwistStamped in place of Twist
+    stamped_commands: bool | None = None  # TwistStamped or Twist; by default the topic's type
     max_speed: float = 0.15  # m/s
     max_turn_rate: float = 0.5  # rad/s
     max_steps: int = 150

@@ -56,6 +56,8 @@ class SimulatedRobot(AbstractContextManager["SimulatedRobot"]):
         self.fast, self.camera_rate, self.command_timeout = fast, camera_rate, command_timeout
         self.time = BOOT_TIME
         self._subscribers: set[tuple[ServerConnection, tuple[str, str]]] = set()
+        self._throttles: dict[ServerConnection, float] = {}  # the least seconds between messages
+        self._sent_at: dict[ServerConnection, float] = {}
         self._late_odometry: deque[tuple[float, dict]] = deque()
         self._lock, self._wake, self._closed = threading.Lock(), threading.Event(), False
         self.place(episode)
@@ -106,14 +108,24 @@ class SimulatedRobot(AbstractContextManager["SimulatedRobot"]):
 
     def _handle(self, client: ServerConnection, request: dict, advertised: set) -> None:
         """A wrong topic or type gets no reply."""
-        topic = request["topic"], request.get("type", "")
-        if request["op"] == "subscribe":
+        topic = request.get("topic", ""), request.get("type", "")
+        if request["op"] == "call_service":
+            with suppress(ConnectionClosed):
+                client.send(json.dumps({"op": "service_response", "values": self._topics()}))
+        elif request["op"] == "subscribe":
+            self._throttles[client] = request.get("throttle_rate", 0) / 1000
             self._subscribers.add((client, topic))
         elif request["op"] == "advertise":
             advertised.add(topic)
         elif request["op"] == "publish" and topic[0] == COMMANDS[0] and COMMANDS in advertised:
             self._obey(request["msg"]["linear"]["x"], request["msg"]["angular"]["z"])
             self._publish(COMMANDS, request["msg"])
+
+    def _topics(self) -> dict[str, list[str]]:
+        """As rosapi lists them."""
+        topics = dict([ODOMETRY, COMMANDS, CAMERA])
+        types = [kind.replace("/", "/msg/") for kind in topics.values()]
+        return {"topics": list(topics), "types": types}
 
     def _obey(self, speed: float, turn_rate: float) -> None:
         self._commands.append((self.time + self.command_delay, np.array([speed, turn_rate])))
@@ -182,6 +194,9 @@ class SimulatedRobot(AbstractContextManager["SimulatedRobot"]):
     def _publish(self, topic: tuple[str, str], message: dict) -> None:
         text = json.dumps({"op": "publish", "topic": topic[0], "msg": message})
         for client, subscribed in self._subscribers.copy():
-            if subscribed == topic:
+            due = self._sent_at.get(client, 0) + self._throttles[client] - TICK / 2
+            # A throttle spares the link, whose time a fast clock does not keep.
+            if subscribed == topic and (self.fast or self.time > due):
+                self._sent_at[client] = self.time
                 with suppress(ConnectionClosed):
                     client.send(text)

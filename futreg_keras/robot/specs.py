@@ -10,6 +10,7 @@ from futreg_keras.policy import Policy
 
 # Unbounded, since TF-Agents would clip a policy's step by its parts, and so bend it.
 ACTION_SPEC = ArraySpec((3,), np.float32, "action")
+MOVED_SPEC = ArraySpec((3,), np.float32, "moved")
 
 
 def action_spec(robot: Robot) -> BoundedArraySpec:

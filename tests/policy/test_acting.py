@@ -68,7 +68,7 @@ def test_the_networks_status_and_further_outputs_are_passed_on():
     assert policy.status == "searching"
 
 
-@pytest.mark.parametrize(("status", "skipped"), [("not_found", 0), ("blind", 1)])
+@pytest.mark.parametrize(("status", "skipped"), [("not_found", 0), ("blind", 1), ("blocked", 2)])
 def test_a_drive_ends_without_moving_when_the_policy_gives_up(status, skipped, tmp_path):
     def change(outputs):
         outputs = with_status(outputs)

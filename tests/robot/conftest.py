@@ -2,7 +2,10 @@
 
 import base64
 import json
-from contextlib import ExitStack
+import socket
+import threading
+import time
+from contextlib import ExitStack, suppress
 from types import SimpleNamespace
 
 import numpy as np
@@ -10,7 +13,7 @@ import pytest
 
 from futreg_keras.robot import ros_robot
 from futreg_keras.robot.ros_robot import RobotSettings, RosRobot
-from futreg_keras.robot.simulated import SimulatedRobot
+from futreg_keras.robot.simulated import CAMERA, ODOMETRY, SimulatedRobot
 
 RAW = ("/camera/image_raw", "sensor_msgs/Image")
 TWIST, STAMPED = "geometry_msgs/Twist", "geometry_msgs/TwistStamped"
@@ -29,8 +32,10 @@ class EmptyFloor:
         self.pose = pose
 
     def observe(self):
-        phase = np.linspace(0, 15, self.shape[1]) - self.pose @ (9, 7, 11)
-        frame = np.full(self.shape, 128 + 90 * np.sin(phase)[:, None]).astype(np.uint8)
+        # Two rates, so that no move shifts all the stripes by a whole period.
+        shifts = np.dot([(9, 7, 11), (13, -5, 7)], self.pose).repeat(self.shape[0] // 2)
+        phase = np.linspace(0, 15, self.shape[1]) - shifts[:, None]
+        frame = np.full(self.shape, 128 + 90 * np.sin(phase)[..., None]).astype(np.uint8)
         frame[:16, :16] = 200, round(abs(self.pose[0]) * 100) % 256, 20
         return frame
 
@@ -38,10 +43,11 @@ class EmptyFloor:
 class FaultyRobot(SimulatedRobot):
     """Logs each command. It has no command timeout, so that only the client can stop it.
 
-    It can also be a ROS 1 robot, want `TwistStamped`, and send raw frames and fragments.
+    It can also be a ROS 1 robot, want `TwistStamped`, and send hazards, raw frames and fragments.
     """
 
     ros, stamped_commands = 2, False
+    has_rosapi, hazard_topics = True, ()  # each a topic and its type
     fragment_size = 10_000_000  # rosbridge splits a longer message
 
     def __init__(self, **options):
@@ -60,6 +66,14 @@ class FaultyRobot(SimulatedRobot):
         elif self.stamped_commands and request["op"] == "publish":
             request = request | {"msg": request["msg"].get("twist")}
         super()._handle(client, request, advertised)
+
+    def _topics(self):
+        if not self.has_rosapi:
+            return "Service /rosapi/topics does not exist"
+        topics = dict([ODOMETRY, CAMERA, *self.hazard_topics])
+        topics["/cmd_vel"] = STAMPED if self.stamped_commands else TWIST
+        types = [kind.replace("/", "/msg/" if self.ros == 2 else "/") for kind in topics.values()]
+        return {"topics": list(topics), "types": types}
 
     def _listen(self, client):
         def send_in_fragments(text):
@@ -126,6 +140,42 @@ def serve(cleanup):
 @pytest.fixture
 def server(serve):
     return serve()
+
+
+@pytest.fixture
+def slow_link(cleanup):
+    """Gives an address for a server, through which all that it sends shares so many Mbit/s."""
+
+    def start(server, megabits):
+        listener = cleanup.enter_context(socket.create_server(("127.0.0.1", 0)))
+        wire, free_at = threading.Lock(), [0.0]
+
+        def copy(source, sink, seconds_a_byte):
+            sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            with suppress(OSError), sink:
+                while data := source.recv(16384):
+                    if seconds_a_byte:
+                        with wire:
+                            begins = max(free_at[0], time.monotonic())
+                            arrives = free_at[0] = begins + len(data) * seconds_a_byte
+                        time.sleep(max(arrives - time.monotonic(), 0))
+                    sink.sendall(data)
+                sink.shutdown(socket.SHUT_RDWR)
+
+        def accept():
+            with suppress(OSError):
+                while True:
+                    client, _ = listener.accept()
+                    bridge = socket.create_connection(server._server.socket.getsockname())
+                    for way in (client, bridge, 0), (bridge, client, 8e-6 / megabits):
+                        threading.Thread(target=copy, args=way, daemon=True).start()
+
+        threading.Thread(target=accept, daemon=True).start()
+        host, port = listener.getsockname()
+        assert host == "127.0.0.1"
+        return f"ws://{host}:{port}"
+
+    return start
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from collections import deque
 
 import numpy as np
 import pytest
+from toy_robots import assert_stopped_for_good, eventually, shifted
 
 from futreg_keras.robot import base
 from futreg_keras.robot.rosbridge import RobotError, Rosbridge
@@ -59,26 +60,6 @@ def bridge_to(cleanup):
 def impatient(monkeypatch):
     """Gives up at once on a stop that cannot be confirmed."""
     monkeypatch.setattr(base, "CONFIRM_SECONDS", 0.0)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)
-
-
-def assert_stopped_for_good(server, robot):
-    eventually(lambda: server.commands[-1] == (0, 0) and not server.velocity.any())
-    assert not robot.armed
-    with pytest.raises(RobotError, match="not armed"):
-        robot.move(FORWARD)
-    assert server.commands[-1] == (0, 0)
-
-
-def shifted(message, seconds):
-    stamp = message["header"]["stamp"]
-    return message | {"header": {"stamp": stamp | {"sec": stamp["sec"] + seconds}}}
 
 
 def test_an_unarmed_robot_is_sent_nothing(server, connect):
@@ -293,8 +274,8 @@ def test_odometry_that_hangs_while_its_clock_crawls(serve, connect, impatient):
     assert_stopped_for_good(server, robot)
 
 
-def test_a_base_that_wants_the_other_twist_is_named(serve, connect):
-    robot = connect(serve(stamped_commands=True).address)
+def test_a_base_that_wants_the_other_twist_than_was_set_is_named(serve, connect):
+    robot = connect(serve(stamped_commands=True).address, stamped_commands=False)
     with pytest.raises(RobotError, match="/cmd_vel with stamped_commands=False"):
         robot.move(FORWARD)
 
@@ -328,9 +309,6 @@ def test_a_robot_that_something_else_drives_is_not_trusted(server, connect, impa
     robot = connect(server.address)
     obey = server._obey
     server._obey = lambda *_: obey(0.1, 0.0)
-    server._obey()
-    while server.odometry[0] < 0.05:
-        time.sleep(0.01)
     with pytest.raises(RobotError, match="does not come to rest"):
         robot.look()
     assert not robot.armed

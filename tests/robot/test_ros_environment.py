@@ -18,7 +18,7 @@ from futreg_keras.body import Lens
 from futreg_keras.data.images import crop_resize
 from futreg_keras.data.lens import straighten
 from futreg_keras.layers.action import Candidates
-from futreg_keras.policy import STATUSES
+from futreg_keras.policy import GIVEN_UP, STATUSES
 from futreg_keras.robot.agent import as_py_policy, drive
 from futreg_keras.robot.arming import confirm_drive
 from futreg_keras.robot.environments import RosEnvironment
@@ -103,7 +103,7 @@ def test_only_a_real_robots_frames_are_straightened(serve, real, connect, tmp_pa
         np.testing.assert_array_equal(seen, right)
 
 
-@pytest.mark.parametrize("status", ["not_found", "blind"])
+@pytest.mark.parametrize("status", GIVEN_UP)
 def test_giving_up_ends_the_drive_after_steps_of_the_policys_size(real, connect, tmp_path, status):
     policy, robot = make_policy(then=status), connect(real.address)
     environment = RosEnvironment(policy, robot, "mug", tmp_path)
@@ -219,4 +219,4 @@ def test_the_notebook_watches_a_moving_robot_and_only_subscribes(real, fit):
         "overlay": lambda policy, frame, decision: memories.append(decision["memory"].item()),
     }
     exec(next(cell for cell in cells if "if WATCH" in cell).replace("300", "3"), names)
-    assert requests == ["subscribe"] * 2 and memories == [1, 1, 1]
+    assert set(requests) == {"subscribe"} and memories == [1, 1, 1]

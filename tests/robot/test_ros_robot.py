@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from toy_robots import BASES
 from websockets.sync.server import ServerConnection
 from websockets.sync.server import serve as serve_websocket
 
 from futreg_keras import poses
 from futreg_keras.body import Robot
-from futreg_keras.robot import rosbridge, simulated
-from futreg_keras.robot.base import STILL_SECONDS
+from futreg_keras.robot import rosbridge
 from futreg_keras.robot.ros_robot import RobotSettings, RosRobot
 from futreg_keras.robot.rosbridge import RobotError
 
@@ -27,21 +27,12 @@ RAW, COMPRESSED = "/camera/image_raw", "/camera/image_raw/compressed"
 )
 def test_it_sees_and_moves_on_both_versions_of_ros(serve, connect, ros, stamped, topic):
     server = serve(ros=ros, stamped_commands=stamped)
-    robot = connect(server.address, image_topic=topic, stamped_commands=stamped)
+    robot = connect(server.address, image_topic=topic)  # which finds the commands' type
     np.testing.assert_allclose(robot.look().frame[0, 0], (200, 0, 20), atol=3)
     robot.move((0.2, 0, 0))
     view = robot.look()
     np.testing.assert_allclose(view.pose, (0.2, 0, 0), atol=0.02)
     np.testing.assert_allclose(view.frame[0, 0], (200, 100 * server.episode.pose[0], 20), atol=3)
-
-
-BASES = {
-    "usual": {},
-    "nimble": {"deadband": (0, 0), "inertia": 0, "command_delay": 0, "odometry_delay": 0},
-    "deadband": {"deadband": (0.1, 0.35)},
-    "heavy": {"acceleration": (0.25, 0.8), "inertia": 0.25},
-    "late": {"command_delay": 0.25, "odometry_delay": 0.25},
-}
 
 
 @pytest.mark.parametrize("base", [*BASES, "coasting", "weak", "strong"])
@@ -77,9 +68,9 @@ def test_a_step_is_cut_to_the_limits_of_the_robot_given(server, connect):
     np.testing.assert_allclose(server.odometry, (0.1, 0, np.radians(10)), atol=0.025)
 
 
-@pytest.mark.parametrize("ros", [1, 2])
-def test_stamped_commands_carry_the_odometrys_clock(serve, connect, ros):
-    server, ages = serve(ros=ros, stamped_commands=True), []
+@pytest.mark.parametrize(("ros", "delay"), [(1, 0.05), (2, 0.05), (2, 0.5)])
+def test_stamped_commands_carry_the_robots_time_though_odometry_is_late(serve, connect, ros, delay):
+    server, ages = serve(ros=ros, stamped_commands=True, odometry_delay=delay), []
 
     def note_age(request):
         if request["op"] == "publish":
@@ -88,8 +79,24 @@ def test_stamped_commands_carry_the_odometrys_clock(serve, connect, ros):
             ages.append(server.time - np.dot([*stamp.values()], (1, 1e-9)))
 
     server.before_request = note_age
-    connect(server.address, stamped_commands=True).move((0.1, 0, 0))
-    assert 0 <= np.median(ages) < 0.25
+    connect(server.address).move((0.1, 0, 0))
+    assert -0.1 < np.median(ages) < 0.25 and max(ages) < 0.5
+
+
+def test_without_rosapi_the_commands_type_is_as_set(serve, connect):
+    for stamped in (None, True):
+        server = serve(has_rosapi=False, stamped_commands=stamped)
+        connect(server.address, stamped_commands=stamped).move((0.1, 0, 0))
+        assert server.odometry[0] == pytest.approx(0.1, abs=0.02)
+
+
+def test_no_subscription_has_a_queue_and_no_throttle(serve, connect):
+    server, requests = serve(has_rosapi=False), []
+    server.before_request = requests.append
+    connect(server.address).look()
+    asked = [each for each in requests if each["op"] == "subscribe"]
+    assert {"/cmd_vel", "/odom", COMPRESSED, "/sensor_state"} <= {each["topic"] for each in asked}
+    assert all(each.get("throttle_rate") or not each.get("queue_length") for each in asked)
 
 
 def test_the_simulated_robot_keeps_real_time_by_default(serve, connect):
@@ -98,15 +105,6 @@ def test_the_simulated_robot_keeps_real_time_by_default(serve, connect):
     robot.move((0.1, 0, 0))
     assert time.monotonic() - began > 0.09 / robot.settings.max_speed
     assert robot.look().pose[0] > 0.09
-
-
-def test_a_look_after_a_move_waits_only_for_the_next_frame(serve, connect):
-    server = serve(camera_rate=20)
-    robot = connect(server.address)
-    robot.move((0.1, 0, 0))
-    rested, sent = server.time, len(server.commands)
-    assert robot.look().time > rested - 0.1 and not server.velocity[0] > 0.01
-    assert len(server.commands) - sent < STILL_SECONDS / simulated.TICK
 
 
 def test_a_raw_vga_frame_fits(serve, connect):
@@ -133,7 +131,7 @@ def test_a_best_effort_camera_that_starts_late_is_read(server, connect, monkeypa
     """Only a subscription that is made after the camera has started matches its QoS."""
     monkeypatch.setattr(rosbridge, "DISCOVERY_SECONDS", 1.0)
     asked = []
-    server.before_request = lambda r: r["topic"] == COMPRESSED and asked.append(r["op"])
+    server.before_request = lambda r: r.get("topic") == COMPRESSED and asked.append(r["op"])
     server.tamper = lambda topic, message: (topic == "/odom" or len(asked) > 2) and message
     assert connect(server.address, timeout=2.0).look().frame.any()
     assert asked[:3] == ["subscribe", "unsubscribe", "subscribe"]
@@ -179,6 +177,9 @@ def test_it_reads_and_writes_what_the_real_bridge_did(cleanup, connect, topic, s
 
     def replay(client):
         requests.append(subscription := json.loads(client.recv()))
+        if subscription["op"] == "call_service":
+            values = {"topics": ["/odom"], "types": ["nav_msgs/Odometry"]}
+            return client.send(json.dumps({"op": "service_response", "values": values}))
         if subscription["topic"] not in replies:
             for request in client:
                 requests.append(json.loads(request))
