@@ -53,7 +53,7 @@ def main(argv: list[str] | None = None) -> int:
     train = commands.add_parser("train", help=summary, description=summary)
     train.add_argument("data", metavar="DATA", help="the data set's folder")
     train.add_argument("--out", metavar="POLICY", required=True, help="a new folder for the policy")
-    train.add_argument("--trunk", help="a ResNet-18: its name on huggingface.co, or its folder")
+    train.add_argument("--trunk", help="another ResNet-18 for the finder: its name or its folder")
     train.add_argument("--seed", type=int, default=0, help="for training (default: 0)")
     summary = "say whether a policy is fit to drive: exit status 0 if so, and 1 if not"
     check = commands.add_parser("check", help=summary, description=summary)

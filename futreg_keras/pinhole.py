@@ -43,6 +43,18 @@ class Camera(NamedTuple):
     def horizon(self) -> float:
         return float(-np.tan(np.radians(self.pitch)) * self.aspect / self.spread)
 
+    @property
+    def matrix(self) -> np.ndarray:
+        """From (u, v, 1, 1 / depth) to the robot's homogeneous (x, y, z, w)."""
+        (cos, sin), down = self.tilt, self.spread / self.aspect
+        rows = [
+            [0, -down * sin, cos, self.ahead],
+            [-self.spread, 0, 0, 0],
+            [0, -down * cos, -sin, self.height],
+            [0, 0, 0, 1],
+        ]
+        return np.array(rows, np.float32)
+
     def depth(self, x: Array) -> Array:
         cos, sin = self.tilt
         return (x - self.ahead) * cos + self.height * sin

@@ -5,22 +5,17 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Amounts:
-    """For `geometric` and its rivals: how many views each head learns from, and for how long.
+    """For the navigator: how many views its finder learns from, and for how long.
 
-    `doubt` is the weight against floor of what was seen and not driven over, and `repaint` the
-    share of views that get other colours, for rooms that were not recorded.
+    `repaint` is the share of views that get other colours, for rooms that were not recorded.
     """
 
-    floor_views: int = 3000
-    floor_updates: int = 1000
-    doubt: float = 0.2
-    views_per_target: int = 660
+    views_per_target: int = 800
     other_views: int = 2000
-    finder_updates: int = 1200
-    driver_views: int = 4000
-    driver_updates: int = 2000
+    finder_updates: int = 1500
+    camera_views: int = 1000
+    camera_updates: int = 600
     repaint: float = 0.0
-    floor_bias: float = 0.6  # The doubt leaves a margin round things, which this logit narrows.
 
 
 @dataclass(frozen=True)
@@ -64,16 +59,7 @@ PAPER = Profile(
     imagined_updates=2_800,
     validation_batches=8,
     trials=18,
-    navigator=Amounts(
-        floor_views=4000,
-        floor_updates=1600,
-        views_per_target=1200,
-        other_views=3000,
-        finder_updates=3200,
-        driver_views=8000,
-        driver_updates=4000,
-        repaint=0.6,
-    ),
+    navigator=Amounts(views_per_target=1600, other_views=3000, finder_updates=4800, repaint=0.6),
 )
 
 PROFILES = {profile.name: profile for profile in (QUICK, PAPER)}

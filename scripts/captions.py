@@ -4,7 +4,6 @@ from futreg_keras.report import captions
 from futreg_keras.report.captions import DOTS, ERRORS, INTERVALS, SCORES
 
 _ENDED = captions.CAPTIONS["table_outcomes"]
-_PAIRED = captions.CAPTIONS["table_comparisons"]
 _OWN_NETWORK = "The models share one vision network, but for Q in its second row."
 
 _SIMULATED = captions.CAPTIONS | {
@@ -15,27 +14,25 @@ _SIMULATED = captions.CAPTIONS | {
         "Success of three models and variations of them, in "
         f"percent, with {INTERVALS} SSIM is that of the policy's regressor."
     ),
-    "table_navigation": f"Success in percent in the office, with {INTERVALS}",
+    "table_navigation": f"The shipped navigator in the office. {_ENDED}",
     "table_navigation_summary": (
-        "The geometric policy on two robots: the percentage of each protocol's trials that ended "
+        "The navigator on two robots: the percentage of each protocol's trials that ended "
         "well, and of all trials that ended in a collision or a false arrival."
     ),
-    "table_navigation_collisions": _ENDED,
-    "table_navigation_comparisons": _PAIRED,
+    "table_changes": f"The navigator after a change to the room in which it was trained. {_ENDED}",
     "table_cameras": (
         "How the shipped policy's trials in clutter ended, in percent, with a camera other than "
         f"the one that it was trained for, with {INTERVALS}"
     ),
     "table_ablations": (
-        "How trials with a blocked way ended, in percent, for the geometric policy whole and "
-        f"without each of four rules, with {INTERVALS}"
+        f"The navigator whole and without each of several rules, in percent, with {INTERVALS}"
     ),
     "table_checks": (
-        "The check's verdict on each geometric policy, and how its trials in the open then ended, "
+        "The check's verdict on each navigator, and how its trials in the open then ended, "
         f"in percent, with {INTERVALS}"
     ),
-    "table_outcomes_office": f"The geometric policy in the office. {_ENDED}",
-    "table_outcomes_gallery": f"The geometric policy in a scanned room. {_ENDED}",
+    "table_outcomes_office": f"The navigator in the office. {_ENDED}",
+    "table_outcomes_gallery": f"The navigator in a scanned room. {_ENDED}",
     "figure2_trajectory": (
         "Future scene regression with a convolutional action reaches a target, in a successful "
         f"trial of median length. {captions.CAPTIONS['figure2_trajectory']}"
@@ -46,7 +43,7 @@ _SIMULATED = captions.CAPTIONS | {
     ),
     "protocols": f"Success on each protocol. {DOTS}",
     "navigation": (
-        "The geometric policy at six steps of one trial. Above: its frame, with what it takes for "
+        "The navigator at six steps of one trial. Above: its frame, with what it takes for "
         "floor in green. Below: its map, in which it faces up, obstacles are black and what it has "
         "not seen is grey. The ring is its goal, and the line its plan."
     ),

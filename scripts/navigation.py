@@ -1,9 +1,10 @@
-"""Record the trials of `geometric`, its rivals and its ablations in figures/navigation/.
+"""Record the navigator's trials in figures/navigation/.
 
     python -m scripts.navigation GALLERY [EXPERIMENT ...]
 
 Each experiment writes one file, and is skipped if that is there. `shipped` also replaces the
-shipped policy. All have training seed 0, and trial seed 0; settings were tuned on trial seed 100.
+shipped policy, with the head that `scripts.free_space` made, if it is in the workspace, so run
+that one first. All have training seed 0, and trial seed 0; settings were tuned on trial seed 100.
 """
 
 import argparse
@@ -12,33 +13,50 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import keras
 import pandas as pd
+import tensorflow as tf
 
 import futreg_keras as fk
 from futreg_keras.body import IDEAL, PRESETS
+from futreg_keras.navigator import trunk
 from futreg_keras.navigator.check import check
+from futreg_keras.navigator.eyes import Eyes
+from futreg_keras.navigator.guard import Hazards
+from futreg_keras.navigator.settings import Settings
 from futreg_keras.navigator.training import Trainer, in_step, split
 from futreg_keras.policy import SHIPPED
-from futreg_keras.sim import read_world
+from futreg_keras.sim import CHANGES, read_world
 from futreg_keras.sim.cached import simulated_dataset, usual_dataset
+from scripts.free_space import HEAD
 from scripts.records import run_missing
 
 RECORDS = fk.runtime.published() / "navigation"
 OWN_STOP = {"open": 10, "blocked": 10, "hidden": 6, "absent": 6}  # trials of each target
 OFFICE_PROTOCOLS = ("paper", "self_stop", "search", "clutter", "new_room")
+CHANGE_TRIALS = 10
+
+
+def no_guard(body, settings, state, steps):
+    nothing = tf.zeros(len(steps), bool)
+    return Hazards(nothing, nothing, tf.zeros(len(steps)))
+
+
 ABLATIONS = {
     "ablation_full": {},
-    "ablation_no_guard": {"Guard": {"margin": -PRESETS["turtlebot3"].radius, "goal_radius": 0.0}},
-    "ablation_no_compass": {"Compass": {"sharpness": 0.0}},
-    "ablation_one_sweep": {"Steer": {"sweeps": 1}},
-    "ablation_no_foot": {"LocateTarget": {"foot_within": 0.0}},
+    "ablation_no_guard": {"guard": no_guard},
+    "ablation_no_compass": {"settings": Settings(compass=False)},
+    "ablation_no_foot": {"settings": Settings(floor_ranging=False)},
+    "ablation_no_sweep": {"settings": Settings(sweep=False)},
 }
 
 
 def trials(model, policy, protocol, count, **where):
     stops = protocol == "self_stop"
     rows = fk.run_trials(policy, "paper" if stops else protocol, count, self_stop=stops, **where)
-    print(model, protocol, rows.outcome.value_counts().to_dict(), flush=True)
+    print(
+        model, protocol, where.get("change", ""), rows.outcome.value_counts().to_dict(), flush=True
+    )
     return rows.assign(model=model, protocol=protocol, seed=0)
 
 
@@ -70,24 +88,38 @@ def few_demonstrations(robot, world, count):
 def moved_camera(world):
     """The camera is mounted twice as high as the policy was told."""
     policy = usual("turtlebot3", world)[1].policy()
-    robot = replace(PRESETS["turtlebot3"], camera_height=0.3)
+    robot = replace(PRESETS["turtlebot3"], camera_height=0.3, height=0.34)
     dataset = in_step(simulated_dataset(robot, world, 3, 800, 3, "whole"))
     rows = checked("wrong_height", policy, dataset, ["open"], robot=robot, world=world)
     return rows.assign(robot="turtlebot3")
 
 
-def ablations(world):
-    trainer = usual("turtlebot3", world)[1]
-    return pd.concat(
-        trials(name, trainer.policy(**settings), "blocked", OWN_STOP["blocked"], world=world)
-        for name, settings in ABLATIONS.items()
+def changes():
+    policy = usual("turtlebot3", None)[1].policy()
+    parts = [trials("geometric", policy, "blocked", CHANGE_TRIALS, change=name) for name in CHANGES]
+    slow = trials(
+        "whole_steps", policy, "blocked", CHANGE_TRIALS, change="person", interval=float("inf")
     )
+    return pd.concat([*parts, slow])
+
+
+def ablations(world):
+    trainer, parts = usual("turtlebot3", world)[1], []
+    for name, changed in ABLATIONS.items():
+        policy = trainer.policy(**changed)
+        parts += [
+            trials(name, policy, key, OWN_STOP[key], world=world) for key in ("blocked", "hidden")
+        ]
+    return pd.concat(parts)
 
 
 def shipped():
-    study = fk.Study("paper", use_saved=False)
-    policy = study.policy("geometric")
-    policy.record_check(check(policy, study.whole).problems)
+    study, eyes = fk.Study("paper", use_saved=False), None
+    if HEAD.exists():
+        eyes = Eyes(trunk.fetch(trunk.DEFAULT, "trunk"), keras.saving.load_model(HEAD))
+    dataset = in_step(study.whole)
+    policy = Trainer(split(dataset)[0], study.profile.navigator, eyes=eyes).policy()
+    policy.record_check(check(policy, dataset).problems)
     shutil.rmtree(SHIPPED)
     policy.save(SHIPPED)
     return pd.concat(trials("geometric", policy, name, 20) for name in OFFICE_PROTOCOLS)
@@ -95,25 +127,20 @@ def shipped():
 
 def other_cameras():
     robots = {
-        "with a webcam's faults": replace(IDEAL, faults=True),
+        "with a real robot's faults": replace(IDEAL, faults=True),
         "camera 3° up": replace(IDEAL, camera_pitch=9),
         "camera 3° down": replace(IDEAL, camera_pitch=15),
     }
     policy = fk.load_policy()
-    return pd.concat(
-        trials("geometric", policy, "clutter", 10, robot=robot).assign(robot=name)
-        for name, robot in robots.items()
-    )
-
-
-def rival(name):
-    policy = fk.Study("paper", use_saved=False).policy(name)
-    return pd.concat(trials(name, policy, protocol, 20) for protocol in ("paper", "clutter"))
+    parts = {
+        name: trials("geometric", policy, "clutter", 10, robot=one) for name, one in robots.items()
+    }
+    parts["with a poor webcam"] = trials("geometric", policy, "clutter", 20, change="webcam")
+    return pd.concat(part.assign(robot=name) for name, part in parts.items())
 
 
 def experiments(gallery):
-    made = {"shipped": shipped, "cameras": other_cameras}
-    made |= {name: partial(rival, name) for name in ("q_plus", "cloning_plus")}
+    made = {"shipped": shipped, "cameras": other_cameras, "changes": changes}
     for room, world in ("office", None), ("gallery", gallery):
         for robot in "turtlebot3", "turtlebot4":
             made[f"{robot}_{room}"] = partial(own_room, robot, world)

@@ -48,11 +48,6 @@ COMPARISONS = {
         ("scene_conv_guarded", "scene_conv", "paper"),
         ("scene_conv_guarded", "scene_conv", "clutter"),
     ],
-    "table_navigation_comparisons": [
-        (*pair, protocol)
-        for pair in (("geometric", "q_plus"), ("geometric", "cloning_plus"))
-        for protocol in ("paper", "clutter")
-    ],
 }
 CASES = {
     "geometric": "The usual data set",
@@ -102,9 +97,33 @@ def _checks(trials: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows).set_index("Case")
 
 
+def _changes(trials: pd.DataFrame) -> pd.DataFrame:
+    names = trials.change.str.replace("_", " ") + trials.model.map(
+        {"whole_steps": ", in whole steps"}
+    ).fillna("")
+    table = tables.outcome_table(trials.assign(model=names.str.capitalize(), change="none"))
+    table.attrs = {}
+    return table.drop(columns="Protocol").rename_axis("Change")
+
+
+def _ablations(trials: pd.DataFrame) -> pd.DataFrame:
+    """Each rule's worth shows in other trials, so all are put together."""
+    rows = {
+        label(model): {
+            "Trials": len(own),
+            "Ended well": "{:.1f} ({:.0f}–{:.0f})".format(*interval(own)),
+        }
+        | {"Collided": f"{100 * own.collided.mean():.1f}", "Mean steps": f"{own.steps.mean():.1f}"}
+        for model, own in trials.groupby("model", sort=False)
+    }
+    return pd.DataFrame(rows).T.rename_axis("Navigator")
+
+
 def navigation_tables(trials: pd.DataFrame) -> dict[str, pd.DataFrame]:
     """The tables of docs/navigation.md."""
-    ideal, geometric = trials[trials.robot == "ideal"], trials[trials.model == "geometric"]
+    changed = trials.query("change != 'none' and robot == 'turtlebot3'")
+    geometric = trials.drop(changed.index).query("model == 'geometric'")
+    ideal = geometric.query("robot == 'ideal'")
     stopping = geometric[geometric.protocol.isin(OWN_STOP)].sort_values(
         ["robot", "world"], kind="stable"
     )
@@ -114,21 +133,19 @@ def navigation_tables(trials: pd.DataFrame) -> dict[str, pd.DataFrame]:
         summary[outcome.capitalize()] = [f"{100 * share:.1f}" for share in shares]
     made = {
         "table_navigation_summary": summary,
-        "table_navigation": tables.protocol_table(ideal),
-        "table_navigation_collisions": tables.outcome_table(
-            ideal[ideal.protocol.isin(CHARTED[::2])]
+        "table_navigation": tables.outcome_table(ideal).set_index("Protocol"),
+        "table_changes": _changes(changed),
+        "table_cameras": tables.outcome_table(
+            geometric[~geometric.robot.isin(PRESETS)].assign(change="none")
         ),
-        "table_navigation_comparisons": _compared(ideal, "table_navigation_comparisons"),
-        "table_cameras": tables.outcome_table(geometric[~geometric.robot.isin(PRESETS)]),
-        "table_ablations": tables.outcome_table(trials[trials.model.str.startswith("ablation_")]),
+        "table_ablations": _ablations(trials[trials.model.str.startswith("ablation_")]),
         "table_checks": _checks(trials),
     }
     for world, own in stopping.groupby("world"):  # All at once overfill a page.
         made[f"table_outcomes_{world}"] = tables.outcome_table(own).set_index("Robot")
         made[f"table_outcomes_{world}"].attrs = {}  # No row is the best: each has its own task.
-    for name in "table_cameras", "table_ablations":
-        made[name] = made[name].drop(columns="Protocol")
-    made["table_cameras"] = made["table_cameras"].set_index("Robot")
+    made["table_cameras"] = made["table_cameras"].drop(columns="Protocol").set_index("Robot")
+    made["table_navigation"].attrs = {}
     return made
 
 
@@ -201,6 +218,12 @@ def page_tables(records: Path) -> dict[str, pd.DataFrame]:
     links = _read(records, "wire_parity").groupby("link")[["success", "collided"]].mean()
     links = links.rename(index=str.capitalize, columns=lambda name: f"{name.capitalize()} (%)")
     made["wire_parity"] = (100 * links).map("{:.0f}".format).rename_axis("Link")
+    floor = _read(records, "real_floor")
+    shares = {"Precision (%)": floor.right / floor.said, "Recall (%)": floor.right / floor.floor}
+    floor = floor[["source", "frames", "head"]].rename(columns=str.capitalize)
+    made["real_floor"] = floor.join((100 * pd.DataFrame(shares)).map("{:.1f}".format)).set_index(
+        "Source"
+    )
     for path in records.glob("benchmark_*.csv"):
         table = pd.read_csv(path, dtype=str)
         if path.stem in ("benchmark_notebooks", "benchmark_one_core"):  # which have code names

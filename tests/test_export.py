@@ -130,6 +130,17 @@ def test_the_script_of_release_0_1_still_drives(tmp_path):
     np.testing.assert_allclose(actions, recorded["shipped_action"], atol=2e-3)
 
 
+def test_odometry_reaches_the_map_in_place_of_the_last_action(tmp_path):
+    policy, script = fk.load_policy(Path(__file__).parent / "policy/version_2/shipped"), {}
+    exec(SCRIPT, script)
+    lite = script["LitePolicy"](fk.export_litert(policy, tmp_path / "policy.tflite"))
+    for frame in np.load(Path(__file__).parent / "policy/version_1/decisions.npz")["frames"][:3]:
+        lite.act(frame, "cone", moved=(0.05, 0, 0.1))
+        pose = policy.decide(frame, "cone", moved=(0.05, 0, 0.1))["pose"]
+        np.testing.assert_allclose(lite.memory, policy.memory, atol=1e-3)
+    assert pose == pytest.approx((0.149, 0.015, 0.3), abs=1e-3)
+
+
 def test_something_that_is_not_a_policy_leaves_the_old_file(tmp_path):
     (tmp_path / "policy.tflite").write_text("old")
     with pytest.raises(ValueError, match="load_policy"):

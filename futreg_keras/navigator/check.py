@@ -12,27 +12,28 @@ from tqdm import tqdm
 from futreg_keras.data.dataset import Dataset
 from futreg_keras.data.lens import are_alike
 from futreg_keras.navigator.calibration import calibrate
-from futreg_keras.navigator.floor_views import driven_over
-from futreg_keras.navigator.pictures import overlay
+from futreg_keras.navigator.evidence import driven_over, raised
+from futreg_keras.navigator.occupancy import CELL
+from futreg_keras.navigator.pictures import in_map, overlay
 from futreg_keras.navigator.places import Places
 from futreg_keras.navigator.target_views import Demonstrations
 from futreg_keras.navigator.training import FEWEST_TO_HOLD_OUT, split
 from futreg_keras.pinhole import Camera, centres
 from futreg_keras.policy import Policy
 from futreg_keras.policy.inference import Arrays
-from futreg_keras.poses import relative, wrap
+from futreg_keras.poses import compose, relative, wrap
 
 _SPACING = 0.12  # metres, or as much in turns, between replayed frames
 _MOST_FRAMES, _PICTURES = 120, 6  # of one group of runs
 _FLOOR_METRES, _SIGHT_METRES, _CLOSE_METRES = 1.5, 3.0, 1.0
+_FEWEST_CELLS = 50  # A share of fewer, in all the frames of a group, says nothing.
 _MOST_BLIND = 1.2  # metres
 _SIGHTED, _SURE = 0.0, 1.0  # logits
 _SAME_BEARING, _STOP_SLACK = np.radians(12), 0.17
 _MORE_RUNS = "Record more demonstrations of it, from other sides and in other places."
 _ENDINGS = "End each demonstration at `stop_distance` from its centre, facing it, and record more."
-_MORE_FLOOR = (
-    "Record more exploration on this floor and in this light, close past walls and things."
-)
+_FLOOR = "See the report's pictures. Measure the camera again, and light the floor better."
+_GUARD = "Its guard lets it leave the floor that it has seen. Give it a margin."
 
 
 class Limit(NamedTuple):
@@ -50,8 +51,10 @@ LIMITS = {
     "bearing error °": Limit(5, 8, False, _ENDINGS),
     "range error %": Limit(20, 35, False, _ENDINGS),
     "would stop %": Limit(70, 0, True, _ENDINGS),
-    "floor seen %": Limit(90, 75, True, _MORE_FLOOR),
-    "false floor %": Limit(8, 15, False, _MORE_FLOOR),
+    "floor seen %": Limit(90, 75, True, _FLOOR),
+    "false floor %": Limit(25, 45, False, _FLOOR),
+    "floor above horizon %": Limit(8, 15, False, _FLOOR),
+    "unguarded %": Limit(0, 0, False, _GUARD),
 }
 
 
@@ -68,7 +71,14 @@ class Verdict:
     pictures: dict[str, list[Image.Image]]
 
 
-def _replay(policy: Policy, places: Places, target: str) -> Iterator[tuple[int, Arrays]]:
+class _Moment(NamedTuple):
+    row: int
+    before: int  # the row of the last frame that was replayed
+    moved: np.ndarray
+    decision: Arrays
+
+
+def _replay(policy: Policy, places: Places, target: str) -> Iterator[_Moment]:
     """Decisions along the runs, with the memory moved by the recorded steps and not its own."""
     count = int(np.clip(places.motion.sum() / _SPACING, 1, _MOST_FRAMES))
     last = -1
@@ -77,18 +87,55 @@ def _replay(policy: Policy, places: Places, target: str) -> Iterator[tuple[int, 
             policy.reset()
             last = row
         moved = relative(places.poses[last], places.poses[row])
-        yield (last := row), policy.decide(places.frames[row], target, moved)
+        yield _Moment(row, last, moved, policy.decide(places.frames[row], target, moved))
+        last = row
 
 
-def _floor_scores(
-    policy: Policy, camera: Camera, places: Places, row: int, floor: np.ndarray
-) -> dict:
+def _floor_cells(policy: Policy, camera: Camera, places: Places, moment: _Moment) -> Arrays:
+    """For each score of the floor, whether each of its cells was taken for floor."""
+    row, floor = moment.row, moment.decision["floor"] > 0
     path = places.path(row, camera.floor_depth(1.0) + _FLOOR_METRES)
-    driven = floor[driven_over(path, camera, policy.robot.radius or 0.1, floor.shape)] > 0
-    # Just above the horizon: what stands there also stands on the floor, in the robot's way.
-    above = floor[abs(centres(len(floor)) - camera.horizon + 0.2) < 0.15] > 0
-    shares = {"floor seen %": driven, "false floor %": above}
-    return {name: 100 * cells.mean() for name, cells in shares.items() if cells.size}
+    frames = places.frames[moment.before], places.frames[row]
+    return {
+        "floor seen %": floor[driven_over(path, camera, policy.robot.radius or 0.1, floor.shape)],
+        "false floor %": floor[raised(*frames, moment.moved, camera)],
+        "floor above horizon %": floor[
+            abs(centres(len(floor)) - camera.horizon + 0.2) < 0.15
+        ].ravel(),
+    }
+
+
+def _is_unguarded(decision: Arrays, radius: float) -> bool:
+    """Whether a step that the guard allows would end with the robot on more than seen floor."""
+    grid, steps = decision["map"], decision["steps"][decision["allowed"] > 0]
+    cells, start = (np.argwhere(grid <= 0) - len(grid) // 2) * CELL, in_map(decision)
+    cells = cells[abs(np.hypot(*(cells - start[:2]).T) - radius - 0.5) < 0.5 - CELL / 4]
+    return bool(
+        (np.linalg.norm(cells - compose(start, steps)[:, None, :2], axis=-1) < radius).any()
+    )
+
+
+def _scored(
+    policy: Policy, camera: Camera, places: Places, target: str
+) -> tuple[pd.Series, list[Image.Image]]:
+    """The scores of one group of runs, and pictures of its worst frames, the worst first."""
+    replay, rows, faults = [*_replay(policy, places, target)], [], []
+    cells = [_floor_cells(policy, camera, places, moment) for moment in replay]
+    for moment, (seen, *false) in zip(replay, map(dict.values, cells), strict=True):
+        decision, scores = moment.decision, {}
+        if "sighting" in decision and isinstance(places, Demonstrations):
+            scores = _target_scores(places, moment.row, decision)
+        if "allowed" in decision:
+            scores["unguarded %"] = 100 * _is_unguarded(decision, policy.robot.radius or 0.1)
+        wrong = scores.get("false sightings %", 0) + 100 - scores.get("found %", 100)
+        faults.append(wrong + (~seen).sum() + 3 * sum(map(np.sum, false)))
+        rows.append(scores)
+    means = pd.DataFrame(rows, columns=[*LIMITS], dtype=float).mean()
+    for name in cells[0]:
+        if len(pooled := np.concatenate([one[name] for one in cells])) >= _FEWEST_CELLS:
+            means[name] = 100 * pooled.mean()
+    worst = (replay[index] for index in np.argsort(faults, kind="stable")[: -_PICTURES - 1 : -1])
+    return means, [overlay(policy, places.frames[one.row], one.decision) for one in worst]
 
 
 def _errors(seen: np.ndarray, goal: np.ndarray) -> tuple[float, float]:
@@ -174,14 +221,7 @@ def check(policy: Policy, dataset: Dataset, calibrated: bool = False) -> Verdict
     scores, pictures = {}, {}
     for group, places in tqdm(groups.items(), "Checking", leave=False):
         target = group.removeprefix("expert/") if group != "exploration" else policy.targets[0]
-        replay, rows = list(_replay(policy, places, target)), []
-        for row, decision in replay:
-            rows.append(_floor_scores(policy, camera, places, row, decision["floor"]))
-            if finds and isinstance(places, Demonstrations):
-                rows[-1] |= _target_scores(places, row, decision)
-        scores[group] = pd.DataFrame(rows, columns=[*LIMITS], dtype=float).mean()
-        chosen = (replay[int(i)] for i in np.linspace(0, len(replay) - 1, _PICTURES))
-        pictures[group] = [overlay(policy, places.frames[row], one) for row, one in chosen]
+        scores[group], pictures[group] = _scored(policy, camera, places, target)
         if finds and isinstance(places, Demonstrations):
             if names := _mistaken_for(policy, places, target):
                 problems.append(f"It would stop at {target!r} when sent to {names}. {_MORE_RUNS}")

@@ -5,7 +5,6 @@ from pathlib import Path
 
 from futreg_keras.data.dataset import Dataset, cached_dataset
 from futreg_keras.data.files import check_writable
-from futreg_keras.navigator import trunk as trunks
 from futreg_keras.navigator.check import Verdict, check
 from futreg_keras.navigator.pictures import write_report
 from futreg_keras.navigator.training import Trainer, split
@@ -42,7 +41,7 @@ def train_folder(
     out = Path(out).expanduser()
     check_writable(out)
     dataset = _read(data, topics)
-    trainer = Trainer(split(dataset)[0], trunk=trunk or trunks.DEFAULT, seed=seed)
+    trainer = Trainer(split(dataset)[0], trunk=trunk, seed=seed)
     camera = ", ".join(f"{name} {value:.3g}" for name, value in trainer.camera._asdict().items())
     print(f"Camera: {camera.replace('_', ' ')}")
     policy = trainer.policy()

@@ -1,21 +1,14 @@
-"""The losses of the floor and of the finder, for the labels that `data.views` makes."""
+"""The finder's loss, for the labels that target_views.py makes."""
 
 from keras import ops
 
 from futreg_keras.layers.common import Tensor
-from futreg_keras.policy.formats.version_2.rule import flag
 
 _MISSED = 0.003  # the chance that a target is out of sight though the robot drove straight to it
 _HIDDEN = 0.3  # and where it went round something
 _TWICE = 0.02  # that it is elsewhere in the frame too, as in a pasted background
 _STRAY = 0.3  # that a frame shows a target that its run is not about
 _STRAY_WEIGHT = 0.1  # Such frames far outnumber the target's own.
-
-
-def floor_loss(weights: Tensor, logits: Tensor) -> Tensor:
-    """Cross-entropy, with a weight for floor and a weight against it in each cell."""
-    cells = weights * ops.softplus(ops.concatenate([-logits, logits], -1))
-    return ops.mean(ops.sum(cells, -1), (1, 2))
 
 
 def finder_loss(labels: Tensor, cells: Tensor) -> Tensor:
@@ -28,8 +21,8 @@ def finder_loss(labels: Tensor, cells: Tensor) -> Tensor:
         ops.reshape(labels, (-1, count, 5)),
         ops.reshape(cells, (-1, count, 2 + targets)),
     )
-    prior, near = labels[..., :1], flag(labels[..., :1] > 0)
-    named = flag(labels[:, 0, 3:4] == ops.arange(targets, dtype="float32"))
+    prior, near = labels[..., :1], ops.sign(labels[..., :1])
+    named = ops.cast(labels[:, 0, 3:4] == ops.arange(targets, dtype="float32"), "float32")
     odds = ops.exp(ops.clip(cells[..., 2:], -30, 30))
     centred, inside, outside = (ops.sum(odds * mask, 1) for mask in (prior, near, 1 - near))
 

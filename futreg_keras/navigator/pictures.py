@@ -12,8 +12,8 @@ import pandas as pd
 from PIL import Image, ImageDraw, ImageFont
 
 from futreg_keras.data.files import staged, write_file
+from futreg_keras.navigator.occupancy import CELL
 from futreg_keras.policy import STATUSES
-from futreg_keras.policy.formats.version_2.floor import CELL
 from futreg_keras.poses import compose, relative
 
 HEIGHT, _CAPTION = 240, 20  # pixels
@@ -30,7 +30,7 @@ LEGEND = (
 Decision = dict[str, np.ndarray]
 
 
-def _in_map(decision: Decision) -> np.ndarray:
+def in_map(decision: Decision) -> np.ndarray:
     """The robot's pose, from the map's middle cell."""
     return decision["pose"] - CELL * np.floor(decision["pose"] / CELL + 0.5) * (1, 1, 0)
 
@@ -43,7 +43,7 @@ def plan(decision: Decision) -> np.ndarray:
         if cost[tuple(cells[-1] + step)] == cost[tuple(cells[-1])]:
             break
         cells.append(cells[-1] + step)
-    return relative(_in_map(decision), np.insert((cells - cells[0]) * 2 * CELL, 2, 0, 1))[:, :2]
+    return relative(in_map(decision), np.insert((cells - cells[0]) * 2 * CELL, 2, 0, 1))[:, :2]
 
 
 def _mark(draw: ImageDraw.ImageDraw, route: np.ndarray, goal: np.ndarray | None) -> None:
@@ -58,7 +58,7 @@ def _from_above(decision: Decision, radius: float, route: np.ndarray) -> Image.I
     grid, scale = decision["map"], HEIGHT / _MAP_METRES
     origin = np.array([0.5, 0.65]) * HEIGHT
     y, x = (origin[:, None, None] - np.mgrid[:HEIGHT, :HEIGHT][::-1]) / scale
-    places = compose(_in_map(decision), np.stack([x, y, 0 * x], -1))[..., :2]
+    places = compose(in_map(decision), np.stack([x, y, 0 * x], -1))[..., :2]
     rows, columns = np.clip(np.rint(places / CELL) + len(grid) // 2, 0, len(grid) - 1).astype(int).T
     kinds = np.sign(grid[rows, columns].T).astype(int)
     picture = Image.fromarray(np.array([_UNSEEN, _FLOOR, _OBSTACLE], np.uint8)[kinds])

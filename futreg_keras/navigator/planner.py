@@ -9,15 +9,26 @@ from typing import NamedTuple
 import numpy as np
 import tensorflow as tf
 
-from futreg_keras.navigator.geometry import NEVER, bearing, hypot, is_spin, length, number
-from futreg_keras.navigator.geometry import rotate, seen_after
+from futreg_keras.navigator.geometry import (
+    NEVER,
+    bearing,
+    hypot,
+    is_spin,
+    length,
+    number,
+    rotate,
+    seen_after,
+)
 from futreg_keras.navigator.occupancy import CELL, cells_around, middle, middle_cell
 from futreg_keras.navigator.settings import Body, Settings
 from futreg_keras.navigator.state import State
 
 _PITCH = 2 * CELL
 _DISCOMFORT, _OBSTACLE, _UNSEEN = 6.0, 40.0, 1.0  # added to the cost of a metre
-_FAINT = 0.5  # A route may lead through obstacles that were seen only from afar.
+_WALL, WALLED_IN = 600.0, 70.0  # the same inside an obstacle, and a route that must cross one
+_FAINT = (
+    0.5  # A route may lead through obstacles that were seen only from afar, until it nears them.
+)
 _SOFTNESS = 0.012  # metres, of the soft minimum that measures the distance to obstacles
 _TARGET_RADIUS, _RADIUS_PER_METRE = 0.25, 0.1
 # A far goal may be misplaced into a wall, so a route may end short of it, at a cost.
@@ -27,6 +38,9 @@ _SURROUNDINGS, _DETOUR = 25, 8.0  # cells, and what a frontier with floor all ro
 _TURN_COST, _VIEW_COST = 0.35, 0.25  # of a radian turned, and of one between heading and goal
 _LEG, _HEADINGS = 0.25, 36
 _WRONG_WAY = 3.0  # A poor leg costs this many times over, or it would beat turning round.
+_SLACK = (
+    2.0  # The cost is worked out for all cells that are up to this much dearer than the robot's.
+)
 _FINAL_APPROACH = 0.2  # metres from the stop
 
 
@@ -40,7 +54,8 @@ def plan(body: Body, settings: Settings, state: State, steps: tf.Tensor) -> Plan
     """Value iteration, and then the value of each of `steps` [K, 3] by the way on from its end."""
     grid, pose, (goal, belief, _, _) = state.grid, state.pose, state.track
     unseen = _share(grid == 0, 3) > 0.95  # A smaller patch could not hide a target.
-    obstacles = grid < -_FAINT
+    axis = np.float32(np.arange(grid.shape[0]) - grid.shape[0] // 2) * CELL
+    obstacles = grid < -_FAINT * number(hypot(axis[:, None], axis) > body.radius + body.max_step)
     if belief > 0:
         x, y = cells_around(pose, grid.shape[0])
         from_goal = hypot(x - goal[0], y - goal[1])
@@ -59,19 +74,23 @@ def plan(body: Body, settings: Settings, state: State, steps: tf.Tensor) -> Plan
         costs = length(left) + _TURN_COST * abs(bearing(left))
     elif belief > 0:
         costs += _VIEW_COST * abs(bearing(left))
-    return Plan(-costs, tf.reduce_min(middle(cost, 11)), cost)
+    return Plan(-costs, tf.reduce_min(middle(cost, 3)), cost)
 
 
 def cost_to_go(ends: tf.Tensor, rates: tf.Tensor) -> tf.Tensor:
     """From the cost of ending a route in each cell, and that of a metre in it."""
     straight, diagonal = rates * _PITCH, rates * float(np.sqrt(2) * _PITCH)
-    cost = ends
-    for _ in tf.range(80):
-        edged = tf.pad(cost, [(1, 1), (1, 1)], constant_values=NEVER)
-        rows = tf.minimum(edged[2:], edged[:-2])
-        corners = tf.minimum(rows[:, 2:], rows[:, :-2])
-        sides = tf.minimum(rows[:, 1:-1], tf.minimum(edged[1:-1, 2:], edged[1:-1, :-2]))
-        cost = tf.minimum(cost, tf.minimum(sides + straight, corners + diagonal))
+    cost, cheapest_change = ends, tf.constant(0.0)
+    # As in Dijkstra's method, no later change can be cheaper than the cheapest of the last.
+    while cheapest_change < tf.minimum(middle(cost, 1)[0, 0] + _SLACK, NEVER):
+        before = cost
+        for _ in range(4):
+            edged = tf.pad(cost, [(1, 1), (1, 1)], constant_values=NEVER)
+            rows = tf.minimum(edged[2:], edged[:-2])
+            corners = tf.minimum(rows[:, 2:], rows[:, :-2])
+            sides = tf.minimum(rows[:, 1:-1], tf.minimum(edged[1:-1, 2:], edged[1:-1, :-2]))
+            cost = tf.minimum(cost, tf.minimum(sides + straight, corners + diagonal))
+        cheapest_change = tf.reduce_min(tf.where(cost < before, cost, NEVER))
     return cost
 
 
@@ -87,11 +106,12 @@ def _rates(body: Body, settings: Settings, obstacles: tf.Tensor) -> tf.Tensor:
     reach = int((body.radius + settings.comfort) / CELL) + 1
     distances = np.hypot(*np.mgrid[-reach : reach + 1, -reach : reach + 1]) * CELL
     kernel = np.exp(np.clip((body.radius - distances) / _SOFTNESS, -60, np.log(1e6)))
-    kernel, obstacles = np.float32(kernel)[..., None, None], number(obstacles)[None, ..., None]
-    nearness = tf.nn.conv2d(obstacles, kernel, 2, "SAME")[0, ..., 0]
+    kernel = np.float32(kernel)[..., None, None]
+    nearness = tf.nn.conv2d(number(obstacles)[None, ..., None], kernel, 2, "SAME")[0, ..., 0]
     clearance = -_SOFTNESS * tf.math.log(nearness + 1e-20)
     discomfort = _DISCOMFORT * tf.square(tf.nn.relu(1 - clearance / settings.comfort))
-    return 1 + discomfort + _OBSTACLE * tf.sigmoid((settings.margin - clearance) / _SOFTNESS)
+    too_near = _OBSTACLE * tf.sigmoid((settings.margin - clearance) / _SOFTNESS)
+    return 1 + discomfort + too_near + _WALL * number(_share(obstacles, 3) > 0.3)
 
 
 def _ends_at_goal(from_goal: tf.Tensor, distance: tf.Tensor) -> tf.Tensor:

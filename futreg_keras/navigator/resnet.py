@@ -12,7 +12,18 @@ from futreg_keras.layers.precision import built_in_float32
 
 _MEAN, _DEVIATION = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])  # ImageNet's
 _EPSILON = 1e-5
+_LIGHT, _DIMMEST = 0.6, 0.12
+_MOST_CAST = 1.45  # Any stronger colour is that of a thing, and not of the light.
 _LEVELS, _BLUR = (0.1, 0.35, 0.6, 0.85), 0.12  # of red, green and blue, in the colours' histogram
+
+
+def _balanced(frames: Tensor) -> Tensor:
+    """Frames as if in one white light: "shades of grey" (Finlayson and Trezzi, 2004)."""
+    squares = ops.square(ops.average_pool(frames, 4))
+    light = ops.sqrt(ops.sqrt(ops.mean(ops.square(squares), (1, 2), keepdims=True) + _DIMMEST**4))
+    grey = ops.mean(light, -1, keepdims=True)
+    light = ops.minimum(ops.maximum(light, grey / _MOST_CAST), grey * _MOST_CAST)
+    return ops.minimum(frames * (_LIGHT / light), 1.0)
 
 
 def _colours(frame: Tensor) -> Tensor:
@@ -25,7 +36,7 @@ def _colours(frame: Tensor) -> Tensor:
 
 
 @built_in_float32()
-def resnet_trunk(weights: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> keras.Model:
+def resnet_trunk(weights: Mapping[str, np.ndarray], name: str) -> keras.Model:
     """A frame to its "fine" and "coarse" features, at strides of 4 and 8.
 
     `weights` have timm's and torchvision's names. Batch normalisation is folded into the kernels.
@@ -49,11 +60,12 @@ def resnet_trunk(weights: Mapping[str, np.ndarray], shape: tuple[int, ...]) -> k
             features = conv(features, f"{name}.downsample.0", f"{name}.downsample.1", stride)
         return layers.ReLU()(features + change)
 
-    frame = keras.Input((*shape, 3))
+    given = keras.Input((None, None, 3))
+    frame = _balanced(given)
     features = layers.Rescaling((1 / _DEVIATION).tolist(), (-_MEAN / _DEVIATION).tolist())(frame)
     features = layers.ReLU()(conv(features, "conv1", "bn1", 2))
     features = layers.MaxPooling2D(3, 2)(layers.ZeroPadding2D(1)(features))
     fine = block(block(features, "layer1.0"), "layer1.1")
     coarse = block(block(fine, "layer2.0", 2), "layer2.1")
     coarse = layers.Concatenate()([coarse, _colours(frame)])
-    return keras.Model(frame, {"fine": fine, "coarse": coarse}, name="trunk", trainable=False)
+    return keras.Model(given, {"fine": fine, "coarse": coarse}, name=name, trainable=False)

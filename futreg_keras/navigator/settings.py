@@ -22,7 +22,8 @@ class Settings:
         margin: what the guard keeps between the robot's edge and all that is not seen floor.
         comfort: nearer to an obstacle than this, a route costs more.
         patience: the steps after which it gives up a search.
-        sweeps: full turns on the spot: one at the start, and a second a little way from there.
+        detour: the steps that it may go on for without getting nearer to a target that it saw.
+        sweep: whether a search begins with a full turn on the spot.
         fade: what seen floor loses for each metre driven, since odometry drifts.
         compass: whether turns are corrected by how far the scene slid.
         floor_ranging: whether a near target is ranged by where the floor ends at it.
@@ -31,7 +32,8 @@ class Settings:
     margin: float = 0.06
     comfort: float = 0.25
     patience: int = 140
-    sweeps: int = 2
+    detour: int = 12
+    sweep: bool = True
     fade: float = 0.1
     compass: bool = True
     floor_ranging: bool = True
@@ -42,6 +44,7 @@ class Body(NamedTuple):
 
     camera: Camera
     radius: float
+    top: float
     stop_distance: float
     max_step: float
     max_turn: float
@@ -51,7 +54,8 @@ class Body(NamedTuple):
     def of(cls, robot: Robot, camera: Camera) -> "Body":
         radius = robot.radius or _USUAL_RADIUS
         stop = max(robot.stop_distance, radius + _LEAST_STOP)
-        return cls(camera, radius, stop, robot.max_step, robot.max_radians, robot.candidates)
+        steps = robot.max_step, robot.max_radians, robot.candidates
+        return cls(camera, radius, robot.top, stop, *steps)
 
     @property
     def near(self) -> float:

@@ -7,11 +7,10 @@ a few demonstrations give views at any distance, in any column and before any ba
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from PIL import Image, ImageFilter
+from PIL import Image, ImageDraw, ImageFilter
 
 from futreg_keras.data.run import Run
-from futreg_keras.navigator.floor_views import surface
-from futreg_keras.navigator.places import Places, relight
+from futreg_keras.navigator.places import Places, relight, repainted
 from futreg_keras.pinhole import Camera, centres
 from futreg_keras.poses import compose, relative
 
@@ -20,11 +19,12 @@ TARGET = 3  # The channel of the labels that numbers the target; -1 until a trai
 _DETOUR = 0.15  # metres off the straight way, from which on something may hide the target
 _HALF_WIDTH, _HEIGHT = 0.2, 0.6  # of the space in which a target is looked for
 _NEAREST, _FURTHEST = 0.8, 4.5  # a share of the stopping distance, and metres
-_MOVED, _HALF_HIDDEN = 0.75, 0.35  # shares of the views
+_MOVED, _HALF_HIDDEN, _DECOYS = 0.75, 0.35, 0.2  # shares of the views
 _CUTS = 0.5, 0.33, 0.17  # the shares of tight cut-outs, strips and whole frames
 _CUT_WIDTHS, _CUT_HEIGHTS = ((0.4, 0.9), (0.6, 2.5), (99, 99)), (0.3, 0.7)  # half widths; metres
 _WHOLE_BEYOND = 0.6  # metres; a nearer target overflows the frame, and is shrunk less
 _MOST_ZOOM = 4
+_SHARP = 0.4  # the share of pasted surfaces that are not enlarged
 
 
 class Demonstrations(Places):
@@ -89,6 +89,41 @@ def _screen(
     return mask
 
 
+def _surface(donor: np.ndarray, horizon: float, rng: np.random.Generator) -> Image.Image:
+    """A frame's worth of something that may hide a target: a piece from above the horizon."""
+    height, width, _ = donor.shape
+    if horizon < STRIDE or rng.random() < 0.15:
+        shades = rng.uniform(0, 255, 3) * rng.uniform(0.75, 1, (2, 2, 1))
+        return Image.fromarray(shades.astype(np.uint8)).resize((width, height), Image.BILINEAR)
+    if rng.random() < _SHARP:
+        rows = np.pad(np.arange(int(horizon)), (height, 0), "symmetric")
+        return Image.fromarray(donor[rows[rng.integers(int(horizon)) :][:height]])
+    tall = horizon * rng.uniform(0.15, 1)
+    wide = min(tall * width / height * rng.uniform(0.7, 2), width)
+    left, top = rng.uniform(0, width - wide), (horizon - tall) * rng.random() ** 0.5
+    piece = (left, top, left + wide, top + tall)
+    return Image.fromarray(donor).resize((width, height), Image.BILINEAR, piece)
+
+
+def _add_decoy(
+    picture: Image.Image, shown: Demonstrations, camera: Camera, rng: np.random.Generator
+) -> None:
+    """A long stripe in one of the target's colours: a rug, a kerb or a trouser leg, say."""
+    size, last = np.array(picture.size), shown.frames[rng.choice(shown.ends) - 1]
+    foot = camera.project(shown.stop_distance, 0)[1] - camera.horizon
+    row = camera.horizon + foot * (1 - rng.uniform(0.05, 0.25) / camera.height)
+    colour = last[int(np.clip(row + 1, 0, 1.99) * size[1] / 2), size[0] // 2] * rng.uniform(
+        0.6, 1.1
+    )
+    middle, slant = size * rng.uniform((0, 0.55), 1), rng.normal(0, 0.2)
+    way = np.array([1, slant] if rng.random() < 0.6 else [slant / 3, 1]) * 2 * size.max()
+    paint, width = (
+        tuple(np.uint8(colour.clip(0, 255)).tolist()),
+        int(size[1] * rng.uniform(0.05, 0.4)),
+    )
+    ImageDraw.Draw(picture).line([*(middle - way), *(middle + way)], paint, width)
+
+
 def _moved(
     picture: Image.Image,
     u: float,
@@ -137,12 +172,14 @@ def target_views(
             box = _cut_out(camera, picture.size, u, depth, rng)
             piece = _moved(picture, u, new_u, zoom, box, horizon, rng)
             picture = Image.fromarray(backgrounds.frames[rng.integers(len(backgrounds))])
+            if rng.random() < _DECOYS:
+                _add_decoy(picture, shown, camera, rng)
             picture.paste(piece, mask=piece)
             u, depth = new_u, new_depth
         if in_view[row] and depth > 2 * shown.stop_distance and rng.random() < _HALF_HIDDEN:
             mask = _screen(camera, picture.size, u, depth, rng)
             donor = backgrounds.frames[rng.integers(len(backgrounds))]
-            picture.paste(surface(donor, horizon, rng), mask=mask)
+            picture.paste(_surface(donor, horizon, rng), mask=mask)
         way = rng.choice([-1, 1])
         labels = _labels(camera, shape, way * u, depth, hidden)
         yield relight(np.asarray(picture)[:, ::way], rng, repaint), labels
@@ -161,3 +198,18 @@ def other_views(
         piece = (left, top, left + share * width, top + share * height)
         frame = Image.fromarray(places.frames[row]).resize((width, height), Image.BILINEAR, piece)
         yield relight(np.asarray(frame)[:, :: rng.choice([-1, 1])], rng, repaint), labels
+
+
+def camera_views(
+    places: Places, count: int, rng: np.random.Generator
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Frames, and one for each that is upside down or has red and blue swapped.
+
+    Some are repainted as another room, of which nobody could tell that its colours are swapped.
+    """
+    for row in places.spread(count):
+        frame = places.frames[row][:, :: rng.choice([-1, 1])]
+        upside_down, swapped, elsewhere = rng.random(3) < (0.15, 0.55, 0.5)
+        frame = frame[:: -1 if upside_down else 1, :, :: -1 if swapped else 1]
+        frame = repainted(frame, rng, times=3) if elsewhere else frame
+        yield relight(frame, rng, 0), np.float32([upside_down or (swapped and not elsewhere)])

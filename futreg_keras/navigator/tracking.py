@@ -37,33 +37,45 @@ def moved(track: Track, motion: tf.Tensor) -> Track:
     return Track(goal, track.belief, rejected, 0.0 * track.sure)
 
 
-def weighed(body: Body, track: Track, cells: Cells, scan: tf.Tensor) -> Cells:
-    """A rejected place needs more evidence. A few far pixels are worth a closer look, unless they
+def _weighed(body: Body, track: Track, cells: Cells, scan: tf.Tensor) -> Cells:
+    """A rejected place needs more evidence, and so does a near one with floor all round and beyond
+    it, such as a rug of the target's colour. A few far pixels are worth a closer look, unless they
     lie well beyond the end of the floor."""
     gaps = length(cells.places[:, None] - track.rejected)
     rejected = tf.reduce_any((gaps < _REJECTED_RADIUS) & (length(track.rejected) > 1e-4), 1)
-    distance = tf.minimum(length(cells.places), 1.5 * _floor_toward(body, scan, cells.places)[0])
+    distance, (free, in_frame) = length(cells.places), _floor_toward(body, scan, cells.places)
+    rejected |= (
+        in_frame & (distance < _CLOSE + _TARGET_SIZE) & (free > 1.5 * distance + _TARGET_RADIUS)
+    )
+    distance = tf.minimum(distance, 1.5 * free)
     bonus = tf.clip_by_value(distance - 2, 0, 2) - _REJECTED_PENALTY * number(rejected)
     return Cells(cells.places, cells.own + bonus, cells.other + bonus)
 
 
-def updated(body: Body, track: Track, cells: Cells, scan: tf.Tensor) -> tuple[Track, Detection]:
-    """The track after a frame, and that frame's strongest detection."""
+def updated(
+    body: Body, track: Track, cells: Cells, scan: tf.Tensor, share: tf.Tensor
+) -> tuple[Track, Detection]:
+    """The track after a frame that came a `share` of a step after the last, and that frame's
+    strongest detection. Frames that are close together say much the same, and count for less."""
+    cells = _weighed(body, track, cells, scan)
     to_beat = tf.constant(_ADOPT)
     if track.belief > 0:
         again = detect_at(cells, track.goal)
-        track = _followed(body, track, again, scan)
+        track = _followed(body, track, again, scan, share)
         if track.belief > 0:
             support = tf.where(again.own > _KEEP, again.own + _MOST_GAIN, -NEVER)
             to_beat = tf.maximum(track.belief, support)
     fresh = strongest(cells)
-    if fresh.own > to_beat:
+    # Whatever of the right colour has come very close is no rival to a goal that it is sure of.
+    if (fresh.own > to_beat) & ((track.belief < _SURE_BELIEF) | (length(fresh.place) > _CLOSE)):
         belief = tf.clip_by_value(fresh.own, _MISS, _MOST_GAIN + 1)
         track = Track(fresh.place, belief, track.rejected, tf.constant(0.0))
     return track, fresh
 
 
-def _followed(body: Body, track: Track, again: Detection, scan: tf.Tensor) -> Track:
+def _followed(
+    body: Body, track: Track, again: Detection, scan: tf.Tensor, share: tf.Tensor
+) -> Track:
     """A goal lasts for as long as the frames bear it out. One that a closer look does not is
     rejected."""
     goal, belief, rejected, _ = track
@@ -77,15 +89,17 @@ def _followed(body: Body, track: Track, again: Detection, scan: tf.Tensor) -> Tr
     sure = False
     if again.own > _KEEP:
         gain = again.own - tf.where(distance < _CLOSE, _CLOSE_UP, _ADOPT)
-        belief += tf.clip_by_value(gain, -_WEAK_LOSS, _MOST_GAIN)
-        goal = _fused(goal, again.place, free)
+        belief += share * tf.clip_by_value(gain, -_WEAK_LOSS, _MOST_GAIN)
+        # Past something that stands right before the camera, a target seems nearer than it is.
+        if (free > body.camera.ahead) | (distance < body.near + _TARGET_SIZE):
+            goal = _fused(goal, again.place, free)
         sure = (again.own > _SURE) & (belief >= _SURE_BELIEF)
     elif in_plain_view & (distance < _NEAR):
-        belief -= _MISS
+        belief -= share * _MISS
     elif in_plain_view | (in_frame & (belief < _WEAK_BELIEF)):
-        belief -= _MISS / 3
+        belief -= share * _MISS / 3
     else:
-        belief -= _FADE
+        belief -= share * _FADE
     if stands_there & (track.belief > _CERTAIN_BELIEF):
         belief, sure = _MOST_BELIEF, True
 

@@ -5,6 +5,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import keras
 import numpy as np
 import tensorflow as tf
 from huggingface_hub import (
@@ -17,14 +18,13 @@ from huggingface_hub import (
 from safetensors.numpy import load_file
 from tqdm import trange
 
-from futreg_keras.data.cache import checksum
 from futreg_keras.data.pairs import to_float
 from futreg_keras.navigator.resnet import resnet_trunk
 from futreg_keras.training.fitting import bfloat16_convolutions
 
 DEFAULT = "timm/resnet18.a1_in1k"
 _REVISIONS = {DEFAULT: "491b427b45c94c7fb0e78b5474cc919aff584bbf"}
-_CREDIT = (
+CREDIT = (
     f"The trunk is the start of {DEFAULT}, by Ross Wightman (Wightman, Touvron and Jégou, 2021), "
     "trained on ImageNet-1k. Apache License 2.0."
 )
@@ -45,38 +45,37 @@ def _download(name: str) -> Path:
     return Path(file)
 
 
-class Trunk:
-    """A ResNet-18's weights, by their name on the Hugging Face hub or from a folder."""
+def fetch(source: str | Path, name: str) -> keras.Model:
+    """The trunk from a ResNet-18's weights, by name on the Hugging Face hub or in a folder."""
+    file = Path(source).expanduser() / _FILE
+    try:
+        return resnet_trunk(
+            load_file(file if file.parent.is_dir() else _download(str(source))), name
+        )
+    except Exception as error:  # The hub's transports and safetensors each have their own.
+        raise ValueError(
+            f"Cannot get a ResNet-18 from {str(source)!r}. Give its name on huggingface.co, "
+            "and try again if the download was cut off. With no network, give a folder with "
+            f"its {_FILE}. {error!r}"
+        ) from error
 
-    def __init__(self, source: str | Path, shape: tuple[int, ...]) -> None:
-        file = Path(source).expanduser() / _FILE
-        try:
-            file = file if file.parent.is_dir() else _download(str(source))
-            self.model = resnet_trunk(load_file(file), shape)
-        except Exception as error:  # The hub's transports and safetensors each have their own.
-            raise ValueError(
-                f"Cannot get a ResNet-18 from {str(source)!r}. Give its name on huggingface.co, "
-                "and try again if the download was cut off. With no network, give a folder with "
-                f"its {_FILE}. {error!r}"
-            ) from error
-        self.version = checksum(file)
-        self.credit = _CREDIT if source == DEFAULT else f"The trunk is from {Path(source).name}."
-        self._run = tf.function(lambda frames: self.model(frames), reduce_retracing=True)
 
-    def features(
-        self, views: Iterable[tuple[np.ndarray, np.ndarray]], count: int, **rows: slice
-    ) -> Features:
-        """The views' "labels", and the `rows` of each kind of features named, in half precision."""
+class Extractor:
+    """Makes a trunk's coarse features, in half precision."""
+
+    def __init__(self, trunk: keras.Model) -> None:
+        self._run = tf.function(lambda frames: tf.cast(trunk(frames)["coarse"], "float16"))
+
+    def __call__(self, views: Iterable[tuple[np.ndarray, Any]], count: int) -> Features:
+        """The "coarse" features and the "labels" of `count` views."""
         views = iter(views)
         made: Features = {}
         for start in trange(0, count, _BATCH, desc="Features", unit="batch", leave=False, delay=1):
             frames, labels = map(np.stack, zip(*islice(views, _BATCH), strict=True))
+            whole = np.resize(frames, (_BATCH, *frames.shape[1:]))  # One shape needs one graph.
             with bfloat16_convolutions():
-                outputs = self._run(to_float(frames))
-            batch = {
-                name: tf.cast(outputs[name][:, rows[name]], "float16").numpy() for name in rows
-            }
-            for name, part in (batch | {"labels": labels}).items():
+                coarse = self._run(to_float(whole)).numpy()[: len(frames)]
+            for name, part in {"coarse": coarse, "labels": labels}.items():
                 if not start:
                     made[name] = np.empty((count, *part.shape[1:]), part.dtype)
                 made[name][start : start + _BATCH] = part

@@ -4,7 +4,6 @@ from futreg_keras import runtime
 
 runtime.load_tensorflow()
 
-from futreg_keras.policy import formats  # noqa: E402, F401  (registers their layers)
 from futreg_keras.policy.inference import GIVEN_UP, STATUSES  # noqa: E402
 from futreg_keras.policy.policy import SHIPPED, Policy, load_policy  # noqa: E402
 

@@ -23,14 +23,16 @@ _SHIFTS = (120, 160)  # A lens's shifts are stored at this size, and interpolate
 def export_litert(policy: Policy, path: str | Path) -> Path:
     """Write `policy` to `path`, with LiteRT's built-in float32 operations only.
 
-    docs/export.md describes the file's three signatures, and has a script that drives from them.
+    docs/export.md describes the file's signatures, and has a script that drives from them.
     """
     if not isinstance(policy, Policy):
         raise ValueError(f"`policy` must be a Policy, as from load_policy(). Received: {policy!r}")
     path, network = Path(path).expanduser(), frozen(policy.network)
     memory_size = policy.memory_size or 1  # LiteRT has no empty tensors.
     about = {"version": FORMAT_VERSION, "memory_size": memory_size, "statuses": STATUSES}
-    about |= {name: getattr(policy, name) for name in ("targets", "credits", "problems")}
+    about |= {
+        name: getattr(policy, name) for name in ("targets", "credits", "problems", "uses_odometry")
+    }
     about |= {"robot": asdict(policy.robot), "whole_frame": policy.whole_frame}
 
     def describe() -> Tensors:
@@ -48,14 +50,22 @@ def export_litert(policy: Policy, path: str | Path) -> Path:
         reasons = {name: outputs[name][0] for name in ("values", "status")}
         return {"action": action, "memory": memory} | reasons
 
+    def move(memory: tf.Tensor, moved: tf.Tensor) -> Tensors:
+        return {
+            "memory": tf.concat([memory[:-3], moved], 0)
+            if policy.uses_odometry or policy.camera
+            else memory + 0
+        }
+
     archive = keras.export.ExportArchive()
     archive.add_endpoint("describe", describe, [])
     archive.add_endpoint("crop_resize", crop_resize, [tf.TensorSpec([None, None, 3], tf.uint8)])
     specs = [(policy.frame_shape, tf.float32), ([], tf.int32), ([memory_size], tf.float32)]
     archive.add_endpoint("act", act, [tf.TensorSpec(*spec) for spec in specs])
+    archive.add_endpoint("move", move, [tf.TensorSpec([memory_size]), tf.TensorSpec([3])])
     with tempfile.TemporaryDirectory() as folder, runtime.silenced():
         archive.write_out(folder, verbose=False)
-        signatures = ["act", "crop_resize", "describe"]
+        signatures = ["act", "crop_resize", "describe", "move"]
         write_file(path, tf.lite.TFLiteConverter.from_saved_model(folder, signatures).convert())
     return path
 

@@ -19,8 +19,10 @@ from futreg_keras.data.images import checked_frame, crop_resize, resize
 from futreg_keras.data.lens import straighten
 from futreg_keras.data.pairs import to_bytes, to_float
 from futreg_keras.pinhole import Camera
-from futreg_keras.policy import saving
+from futreg_keras.policy import folder as folders
+from futreg_keras.policy import formats
 from futreg_keras.policy.inference import BROKEN, STATUSES, Arrays, compiled, watched
+from futreg_keras.policy.traced import Traced
 
 SHIPPED = Path(__file__).parents[1] / "pretrained"
 ASPECT_TOLERANCE = 0.05  # 848 x 480 passes for 16:9, but 5:4 does not for 4:3.
@@ -103,10 +105,17 @@ class Policy:
     @property
     def camera(self) -> Camera | None:
         """The camera by which it maps the floor, learned numbers included, if it maps any."""
-        scans = [
-            one for one in self.network.layers if one.name == "scan" and hasattr(one, "camera")
-        ]
-        return Camera(**scans[0].camera) if scans and hasattr(scans[0], "camera") else None
+        return Camera(**self._about["camera"]) if "camera" in self._about else None
+
+    @property
+    def _traced(self) -> list[Traced]:
+        return [layer for layer in self.network._flatten_layers() if isinstance(layer, Traced)]
+
+    @property
+    def _about(self) -> dict[str, Any]:
+        """What the network's rules say of themselves."""
+        says = {key: value for layer in self._traced for key, value in layer.about.items()}
+        return formats.about(self.network) | says
 
     @property
     def uses_odometry(self) -> bool:
@@ -211,6 +220,7 @@ class Policy:
         """Why it should not drive a real robot, in plain sentences. Empty if it may."""
         missing = [name for name in ("radius", "camera_height") if name in self.robot.unknown]
         found = [f"Its robot's `{name}` is not known: give it in robot.toml." for name in missing]
+        found += self._about.get("problems", [])
         if self.check is None:
             return [*found, "It has not been checked: run `futreg check`."]
         if self.check["digest"] != self._digest():
@@ -221,7 +231,7 @@ class Policy:
         """Keep a check's verdict (no problems is a pass), also in the `folder` it was saved in."""
         self.check = {"digest": self._digest(), "problems": [*_texts("problems", problems)]}
         if folder is not None:
-            saving.write_check(Path(folder).expanduser(), self.check)
+            folders.write_check(Path(folder).expanduser(), self.check)
 
     def _digest(self) -> str:
         # Sorted, since a network that is opened again may list its layers in another order.
@@ -229,19 +239,24 @@ class Policy:
             hashlib.sha256(w.tobytes()).hexdigest() for w in self.network.get_weights()
         )
         robot = asdict(self.robot)
-        if robot["lens"] is None:  # A verdict that was stored without this key still holds.
-            del robot["lens"]
-        checked = [weights, self.targets, robot, self.whole_frame]
+        for name in "lens", "height":  # A verdict that was stored without these keys still holds.
+            if robot[name] is None:
+                del robot[name]
+        rules = sorted(layer.graph for layer in self._traced)
+        checked = [weights, self.targets, robot, self.whole_frame, *rules]
         return hashlib.sha256(json.dumps(checked).encode()).hexdigest()
 
     def save(self, folder: str | Path) -> None:
         """Write a new folder that `load_policy` opens. One that holds anything is left alone."""
-        saving.write(Path(folder).expanduser(), self)
+        parts = self.network, self.targets, self.regressor, self.robot, self.credits
+        folders.write(
+            Path(folder).expanduser(), folders.Parts(*parts, self.whole_frame), self.check
+        )
 
 
 def load_policy(folder: str | Path | None = None) -> Policy:
     """The policy saved in `folder`; by default the shipped one, trained in the simulated office."""
-    return saving.read(SHIPPED if folder is None else Path(folder).expanduser(), Policy)
+    return folders.read(SHIPPED if folder is None else Path(folder).expanduser(), Policy)
 
 
 def _checked_motion(moved: ArrayLike) -> np.ndarray:

@@ -64,7 +64,9 @@ class Traced(keras.layers.Layer):
         if all(one.shape[0] == 1 for one in inputs.values()):  # A loop would slow LiteRT.
             results = run({key: one[0] for key, one in inputs.items()})
             return {key: one[None] for key, one in results.items()}
-        specs = {key: tf.TensorSpec(list(shape), kind) for key, (shape, kind) in self.results.items()}
+        specs = {
+            key: tf.TensorSpec(list(shape), kind) for key, (shape, kind) in self.results.items()
+        }
         return tf.map_fn(run, inputs, fn_output_signature=specs)
 
     def compute_output_spec(self, inputs: Any) -> dict[str, keras.KerasTensor]:

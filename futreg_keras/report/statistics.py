@@ -5,7 +5,7 @@ import pandas as pd
 from scipy import optimize, stats
 
 ALPHA = 0.05
-_TRIAL = ["protocol", "robot", "world", "trial_seed", "room", "target", "trial"]
+_TRIAL = ["protocol", "robot", "world", "change", "trial_seed", "room", "target", "trial"]
 _VERSION_1_TRIALS_PER_ROOM = 5
 
 
@@ -13,6 +13,7 @@ def complete(trials: pd.DataFrame) -> pd.DataFrame:
     """Each trial once, with the settings that rows of format version 1 leave unsaid."""
     rooms = (1 + trials.trial // _VERSION_1_TRIALS_PER_ROOM) * (trials.protocol == "new_room")
     unsaid = {"seed": 0, "trial_seed": 0, "robot": "ideal", "world": "office", "room": rooms}
+    unsaid["change"] = "none"
     trials = trials.assign(**{key: trials.get(key, value) for key, value in unsaid.items()})
     trials = trials.reset_index(drop=True).fillna(unsaid | {"room": rooms.reset_index(drop=True)})
     trials = trials.astype({"model": str, "success": bool}).drop_duplicates()

@@ -23,6 +23,7 @@ PAPER_TABLE_2 = {"q": (50, 44, 47), "scene_linear": (89, 67, 78), "scene_conv": 
 
 # For the paper's form of Table 2: a bright target and a dull one, named before any trial was run.
 TWO_TARGETS, PAPER_TRIALS = ("cone", "bin"), 18
+_SETTINGS = ("robot", "world", "change")
 _MISSING = "–"
 
 Cells = Callable[[pd.DataFrame], dict[str, str]]
@@ -30,7 +31,7 @@ Cells = Callable[[pd.DataFrame], dict[str, str]]
 
 def differing(records: pd.DataFrame) -> list[str]:
     """Which of the robot and the world differ among the records, and so must be kept apart."""
-    return [key for key in ("robot", "world") if key in records and len(records[key].unique()) > 1]
+    return [key for key in _SETTINGS if key in records and len(records[key].unique()) > 1]
 
 
 def _table(records: pd.DataFrame, cells: Cells, best: dict[str, str], *also: str) -> pd.DataFrame:
@@ -145,9 +146,10 @@ def outcome_table(trials: pd.DataFrame) -> pd.DataFrame:
     """How the trials ended, for each model, robot, world and protocol."""
     if "outcome" not in trials or trials.outcome.isna().any():
         raise ValueError("Some of these trials have no `outcome`, as in format version 1.")
+    failures = ["collided", "false arrival", "out of steps"]
+    failures += sorted({*trials.outcome} - {*failures, "ended well"})
 
     def cells(own: pd.DataFrame) -> dict[str, str]:
-        failures = ("collided", "false arrival", "out of steps")
         shares = {key.capitalize(): f"{100 * (own.outcome == key).mean():.1f}" for key in failures}
         return _amount(own) | {"Ended well": _success(own)} | shares
 

@@ -4,18 +4,14 @@ import colorsys
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.ndimage import gaussian_filter
 
 from futreg_keras.poses import compose
 from futreg_keras.sim.scene import Drop, Part, Room, Scene
+from futreg_keras.sim.trial import Optics, Person, Trial
 from futreg_keras.sim.world import measure
-
-if TYPE_CHECKING:
-    from futreg_keras.sim.protocols import Trial
 
 # A change's place in this list seeds its trials, so a new one goes at the end.
 CHANGES = (
@@ -34,40 +30,15 @@ _PERSON_FROM_TARGET = 1.3  # The robot has at least this far to go when the pers
 _ATTEMPTS = 12
 
 
-class Optics(NamedTuple):
-    """What becomes of the light on its way into a frame. The defaults are a realistic robot's."""
-
-    tint: tuple[float, ...] = (1.0, 1.0, 1.0)
-    blur: float = 0.0  # a standard deviation, in heights of the frame
-    vignette: float = 0.0  # the share of the light that the corners lose
-    saturation: float = 1.0
-    noise: float = 3.0  # levels of 255, a standard deviation
-    jpeg_quality: int = 75
-
-    def transmit(self, frame: np.ndarray) -> np.ndarray:
-        """The light that reaches the sensor, before exposure, noise and compression."""
-        height, width, _ = frame.shape
-        light = gaussian_filter(frame * np.float32(self.tint), self.blur * height, axes=(0, 1))
-        grey = light.mean(axis=-1, keepdims=True)
-        corner = np.add.outer(np.linspace(-1, 1, height) ** 2, np.linspace(-1, 1, width) ** 2) / 2
-        return (grey + self.saturation * (light - grey)) * (1 - self.vignette * corner[..., None])
-
-
-class Person(NamedTuple):
-    """Someone who steps into the robot's way once it is `within` so many metres of the target."""
-
-    parts: tuple[Part, ...]
-    within: float
-
-    def step_in(self, trial: "Trial", pose: np.ndarray) -> Scene | None:
-        """The scene with the person ahead of `pose`; None if too early, or if no way is left."""
-        if np.linalg.norm(trial.goal - pose[:2]) > self.within:
-            return None
-        # The person's middle is as far ahead as leaves the gap to the nearest foot.
-        line = np.linspace((-2, 0), (0, 0), 401)
-        gaps = Scene(Room((0, 0), ()), props=self.parts).distance_to_things(line)
-        ahead = -line[gaps >= measure(trial.robot, "radius") + _PERSON_GAP][-1, 0]
-        return _with_props(trial, _placed(self.parts, compose(pose, (ahead, 0, 0))), pose)
+def step_in(person: Person, trial: Trial, pose: np.ndarray) -> Scene | None:
+    """The scene with the person ahead of `pose`; None if too early, or if no way is left."""
+    if np.linalg.norm(trial.goal - pose[:2]) > person.within:
+        return None
+    # The person's middle is as far ahead as leaves the gap to the nearest foot.
+    line = np.linspace((-2, 0), (0, 0), 401)
+    gaps = Scene(Room((0, 0), ()), props=person.parts).distance_to_things(line)
+    ahead = -line[gaps >= measure(trial.robot, "radius") + _PERSON_GAP][-1, 0]
+    return _with_props(trial, _placed(person.parts, compose(pose, (ahead, 0, 0))), pose)
 
 
 def _colour(rng: np.random.Generator, darkest: float, lightest: float) -> tuple[float, ...]:
@@ -133,14 +104,14 @@ def _placed(parts: Sequence[Part], pose: ArrayLike) -> list[Part]:
     ]
 
 
-def _with_props(trial: "Trial", parts: list[Part], robot_at: np.ndarray) -> Scene | None:
+def _with_props(trial: Trial, parts: list[Part], robot_at: np.ndarray) -> Scene | None:
     """The trial's scene with solid `parts`, if there is room for them and a way round them."""
     scene = replace(trial.scene, props=tuple(parts))
     fits = trial.scene.clearance([part.at[:2] for part in parts]).min() > 0
     return scene if fits and replace(trial, scene=scene).route().is_passable(robot_at) else None
 
 
-def _changed_everywhere(trial: "Trial", rng: np.random.Generator) -> "Trial":
+def _changed_everywhere(trial: Trial, rng: np.random.Generator) -> Trial:
     cast = (_LAMPLIGHT / _LAMPLIGHT[1])[:: rng.choice([1, -1])]  # warm or cold
     if trial.change == "lamplight":
         tint = _LAMPLIGHT[1] * rng.uniform(0.9, 1) * cast ** rng.uniform(1, 1.2)
@@ -160,7 +131,7 @@ def _changed_everywhere(trial: "Trial", rng: np.random.Generator) -> "Trial":
     return replace(trial, robot=replace(trial.robot, field_of_view=wider, lens=None))
 
 
-def changed(trial: "Trial", change: str) -> "Trial | None":
+def changed(trial: Trial, change: str) -> Trial | None:
     """`trial` after a change, or None if its layout leaves no way round the prop."""
     rng = np.random.default_rng([trial.seed, CHANGES.index(change)])
     trial = replace(trial, change=change)

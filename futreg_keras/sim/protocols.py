@@ -1,16 +1,15 @@
 """The trial protocols: where the robot, the target and the other things start."""
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from futreg_keras.body import IDEAL, Robot
 from futreg_keras.poses import wrap
-from futreg_keras.sim.changes import CHANGES, EVERYWHERE, Optics, Person, changed
-from futreg_keras.sim.expert import Route
+from futreg_keras.sim.changes import CHANGES, EVERYWHERE, changed
 from futreg_keras.sim.scene import Room, Scene, Thing, new_room
 from futreg_keras.sim.shapes import TARGET_RADIUS
+from futreg_keras.sim.trial import Trial
 from futreg_keras.sim.world import (
     AnyRobot,
     AnyWorld,
@@ -49,41 +48,6 @@ _CLEAR_OF_LINE = 0.5
 _OBSTACLE_FROM_ENDS = 0.8
 _ATTEMPTS = 300
 _LAYOUTS = 20  # in which to look for a way round a change's prop
-
-
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """Everything that makes a trial the same for every model; `seed` is for noise and faults."""
-
-    scene: Scene
-    start: np.ndarray
-    target: str
-    max_steps: int
-    seed: int
-    robot: Robot = IDEAL
-    own_stop: bool = False
-    change: str | None = None
-    optics: Optics | None = None
-    person: Person | None = None
-
-    @property
-    def goal(self) -> np.ndarray | None:
-        """Where the target stands, if it is in the room."""
-        return next((each.position for each in self.scene.things if each.kind == self.target), None)
-
-    @property
-    def success_distance(self) -> float:
-        return self.robot.stop_distance + (0.2 if self.own_stop else 0.1)
-
-    @property
-    def other_targets(self) -> list[str]:
-        kinds = [thing.kind for thing in self.scene.things]
-        return [kind for kind in kinds if kind not in (self.target, self.scene.room.obstacle)]
-
-    def route(self) -> Route:
-        """The scripted expert's way to the target, which must be in the room."""
-        goal = self.scene.find(self.target).position
-        return Route(self.scene.without(self.target), goal, self.robot)
 
 
 def standing_room(robot: Robot) -> float:

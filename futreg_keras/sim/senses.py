@@ -8,8 +8,8 @@ from PIL import Image
 from futreg_keras.body import Robot
 from futreg_keras.poses import compose, interpolate, relative
 from futreg_keras.sim.camera import render
-from futreg_keras.sim.changes import Optics
 from futreg_keras.sim.scene import Scene
+from futreg_keras.sim.trial import Optics
 
 SPEED, TURN_RATE = 0.29, np.radians(30)  # a second
 

@@ -10,9 +10,10 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from tqdm import tqdm
 
+from futreg_keras.data.lens import for_straight_frames
 from futreg_keras.poses import arc, compose, relative, turn_drive_turn
 from futreg_keras.sim.camera import is_visible
-from futreg_keras.sim.changes import REFUSALS
+from futreg_keras.sim.changes import REFUSALS, step_in
 from futreg_keras.sim.protocols import Trial, draw_trial
 from futreg_keras.sim.scene import Scene
 from futreg_keras.sim.senses import SPEED, TURN_RATE, Senses
@@ -110,7 +111,7 @@ class Episode:
         person, (dx, dy, _) = self.trial.person, relative(self.pose, towards)
         if person and self.scene is self.trial.scene and self._has_looked and dx > _STILL:
             travel = compose(self.pose, (0, 0, np.arctan2(dy, dx)))
-            self._senses.scene = person.step_in(self.trial, travel) or self.scene
+            self._senses.scene = step_in(person, self.trial, travel) or self.scene
         self._has_looked = False
 
     def move_to(self, poses: ArrayLike) -> bool:
@@ -203,8 +204,7 @@ Player = Callable[[Episode], None]
 
 def as_player(policy: Actor, wrong_name: bool = False) -> Player:
     """Plays an episode with frames and a name alone: with `wrong_name`, another target's there."""
-    if hasattr(policy, "without_lens"):  # The simulator's frames are already straight.
-        policy = policy.without_lens()
+    policy = for_straight_frames(policy)
 
     def play(episode: Episode) -> None:
         name = episode.trial.other_targets[0] if wrong_name else episode.trial.target

@@ -1,4 +1,4 @@
-"""`futreg train` and `futreg check`, with a random trunk and a few updates."""
+"""`futreg train` and `futreg check`, with a few updates."""
 
 import json
 import shutil
@@ -9,6 +9,7 @@ import cv2
 import keras
 import numpy as np
 import pytest
+import tensorflow as tf
 from safetensors.numpy import save_file
 
 import futreg_keras as fk
@@ -17,13 +18,16 @@ from futreg_keras.cli import main
 from futreg_keras.data.dataset import cached_dataset
 from futreg_keras.data.readers import write_run
 from futreg_keras.navigator import training
-from futreg_keras.navigator.calibration import calibrate
-from futreg_keras.navigator.floor_views import driven_over
+from futreg_keras.navigator.check import check
+from futreg_keras.navigator.evidence import driven_over
+from futreg_keras.navigator.guard import Hazards
+from futreg_keras.navigator.planner import Plan
+from futreg_keras.navigator.settings import Settings
 from futreg_keras.pinhole import Camera, centres
 from futreg_keras.profiles import Amounts
 from futreg_keras.sim.cached import simulated_dataset
 
-TINY = Amounts(25, 2, 0.05, 12, 12, 2, 25, 2)
+TINY = Amounts(12, 12, 2, 25, 2)
 ROBOT = PRESETS["turtlebot3"]
 TOML = "radius = 0.11\ncamera_height = 0.15\ncamera_ahead = 0.07\n"
 
@@ -58,15 +62,15 @@ def home(tmp_path_factory):
         yield home
 
 
-def train(home, data, out):
-    return main(["train", str(data), "--out", str(out), "--trunk", str(home / "trunk")])
+def train(data, out, *options):
+    return main(["train", str(data), "--out", str(out), *map(str, options)])
 
 
 def test_recordings_become_a_checked_policy_and_a_new_target_retrains_only_the_finder(
     home, tmp_path, capsys
 ):
     data = shutil.copytree(home / "data", tmp_path / "data")
-    assert train(home, data, tmp_path / "first") == 0
+    assert train(data, tmp_path / "first") == 0
     assert "Not fit to drive" in capsys.readouterr().out
     policy = fk.load_policy(tmp_path / "first")
     assert policy.targets == ("<cone>",) and policy.robot.camera_height == 0.15
@@ -83,11 +87,11 @@ def test_recordings_become_a_checked_policy_and_a_new_target_retrains_only_the_f
     capsys.readouterr()
     cameras = {*home.glob("workspace/cache/camera-*")}
     with mock.patch("futreg_keras.navigator.check.calibrate") as calibrate_again:
-        assert train(home, data, tmp_path / "second") == 0
+        assert train(data, tmp_path / "second") == 0
     assert cameras and cameras == {*home.glob("workspace/cache/camera-*")}
     assert not calibrate_again.called
     out, err = capsys.readouterr()
-    assert "Training the finder" in err and "Training the floor" not in err
+    assert "Training the finder" in err and "Training the check" not in err
     assert "No demonstration of 'ball' is held out" in out
 
 
@@ -98,7 +102,7 @@ def test_recordings_become_a_checked_policy_and_a_new_target_retrains_only_the_f
 def test_training_stops_if_the_pictures_contradict_the_camera(home, tmp_path, capsys, toml, words):
     data = shutil.copytree(home / "data", tmp_path / "data")
     (data / "robot.toml").write_text(toml)
-    assert train(home, data, tmp_path / "policy") == 1
+    assert train(data, tmp_path / "policy") == 1
     assert words in capsys.readouterr().err and not (tmp_path / "policy").exists()
 
 
@@ -114,7 +118,7 @@ def test_a_distorting_lens_is_taken_out_for_training_the_check_and_the_drive(hom
         f"image_width: 160\nimage_height: 120\ncamera_matrix: {{data: {bent.tolist()}}}\n"
         f"distortion_coefficients: {{data: {terms}}}"
     )
-    assert train(home, data, tmp_path / "policy") == 0
+    assert train(data, tmp_path / "policy") == 0
     policy, run = fk.load_policy(tmp_path / "policy"), cached_dataset(data, "whole").exploration[0]
     live = cv2.imread(data / "exploration" / run.name / "000020.png", cv2.IMREAD_COLOR_RGB)
     assert (run.frames == policy.prepare(live)).all((1, 2, 3)).any()
@@ -124,42 +128,36 @@ def test_a_distorting_lens_is_taken_out_for_training_the_check_and_the_drive(hom
 
 
 def test_a_folder_in_use_and_a_missing_trunk_are_named(home, tmp_path, capsys):
-    assert train(home, home / "data", home / "ball") == 1
+    assert train(home / "data", home / "ball") == 1
     assert "in use" in capsys.readouterr().err
-    assert train(tmp_path, home / "data", (tmp_path / "trunk").mkdir() or tmp_path / "new") == 1
+    assert train(home / "data", tmp_path / "new", "--trunk", tmp_path) == 1
     assert "model.safetensors" in capsys.readouterr().err
 
 
 def test_a_folder_that_cannot_be_written_is_named_before_anything_is_read(home, capsys):
-    assert train(home, home / "no data", out := home / "data/robot.toml/policy") == 1
+    assert train(home / "no data", out := home / "data/robot.toml/policy") == 1
     assert f"Cannot write {out}" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("kind, dtype", [("q_plus", "float32"), ("cloning_plus", "mixed_float16")])
-def test_a_learned_height_is_used_but_never_trusted(home, kind, dtype, request):
-    keras.config.set_dtype_policy(dtype)
+def test_ones_own_trunk_planner_and_guard_are_used_and_the_check_is_not_fooled(home, request):
+    def always_straight(body, settings, state, steps):
+        return Plan(steps[:, 0] - abs(steps[:, 2]), tf.constant(0.0), tf.zeros((1, 1)))
+
+    def allows_all(body, settings, state, steps):
+        return Hazards(steps[:, 0] > 1, steps[:, 0] > 1, steps[:, 1])
+
+    keras.config.set_dtype_policy("mixed_float16")
     request.addfinalizer(lambda: keras.config.set_dtype_policy("float32"))
     runs = replace(cached_dataset(home / "data", "whole"), robot=Robot(radius=0.11))
     trainer = training.Trainer(runs, trunk=home / "trunk")
-    policy = trainer.policy(kind)
+    policy = trainer.policy(Settings(sweep=False), always_straight, allows_all)
     assert {layer.compute_dtype for layer in policy.network._flatten_layers()} == {"float32"}
     assert trainer.camera.height == pytest.approx(0.15, abs=0.025)
     assert "`camera_height` is not known" in policy.problems[0]
-    assert np.isfinite(policy.act(runs.exploration[0].frames[0], "<cone>")).all()
-
-
-def test_a_change_to_the_labels_trains_a_rival_again(home, monkeypatch, capsys):
-    runs = cached_dataset(home / "data", "whole")
-    for look_ahead in 2, 3:
-        monkeypatch.setattr(training, "_RIVAL_LOOK_AHEAD", look_ahead)
-        training.Trainer(runs, trunk=home / "trunk").driver(clone=False)
-        assert "Training the driver" in capsys.readouterr().err
-
-
-def test_pictures_with_nothing_in_them_contradict_no_camera(home):
-    run = cached_dataset(home / "data", "whole").exploration[0]
-    noise = np.random.default_rng(0).integers(120, 130, run.frames.shape, dtype=np.uint8)
-    assert calibrate([replace(run, frames=noise)], ROBOT) == (Camera.of(ROBOT), [])
+    assert "finder's trunk is from trunk" in policy.credits[1]
+    decision = policy.decide(runs.exploration[0].frames[0], "<cone>")
+    assert decision["allowed"].all() and decision["values"].argmax() == 14
+    assert any("unguarded" in problem for problem in check(policy, runs, calibrated=True).problems)
 
 
 def test_floor_behind_what_the_robot_went_round_is_not_labelled():

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import tensorflow as tf
 
 import futreg_keras as fk
 from futreg_keras.body import IDEAL
@@ -11,11 +12,14 @@ from futreg_keras.data.dataset import Dataset
 from futreg_keras.models import scorers
 from futreg_keras.models.blocks import Spec
 from futreg_keras.navigator.check import check
+from futreg_keras.navigator.eyes import Eyes
 from futreg_keras.navigator.guarded import with_guard
+from futreg_keras.navigator.parallax import CHANNELS
+from futreg_keras.pinhole import centres
 from futreg_keras.sim.cached import simulated_dataset
 from futreg_keras.sim.camera import render
-from futreg_keras.sim.scene import OFFICE, Scene
-from futreg_keras.sim.trials import Episode, draw_trial
+from futreg_keras.sim.scene import OFFICE, Part, Scene
+from futreg_keras.sim.trials import Episode, as_player, draw_trial
 
 SEED = 4242
 
@@ -47,6 +51,73 @@ def test_a_failed_camera_makes_it_blind_before_it_moves_again(policy, fault):
         dx, dy, turn = policy.act(np.uint8(np.clip(picture + noise, 0, 255)), "cone")
         assert dx == dy == 0 and turn != 0
     assert policy.status == "blind"
+
+
+def opening(policy, change):
+    """The statuses and the metres of a drive whose frames are changed."""
+    episode, metres = Episode(draw_trial("paper", "cone", 0, SEED)), 0
+    policy.reset()
+    while not episode.done and policy.status in ("searching", "approaching"):
+        action = policy.act(change(episode.observe()), "cone")
+        episode.step(action)
+        metres += np.hypot(*action[:2])
+    return policy.status, metres
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda frame: frame[::-1, ::-1],
+        lambda frame: frame[::-1],
+        lambda frame: frame[:, ::-1],
+        lambda frame: frame[..., ::-1],
+        lambda frame: frame[32:96, 32:96],
+    ],
+    ids=["upside down", "flipped", "mirrored", "BGR", "narrow lens"],
+)
+def test_it_does_not_drive_with_a_camera_that_is_not_the_trained_one(policy, change):
+    assert opening(policy, change) == ("blind", 0)
+
+
+def test_with_no_floor_in_sight_it_does_not_say_that_the_target_is_absent(policy):
+    status, metres = opening(
+        policy, lambda frame: np.vstack([frame[:48], frame[:48][::-1], frame[:32]])
+    )
+    assert status == "blind" and metres == 0
+
+
+@pytest.mark.parametrize("change", ["rug", "webcam", "low_box", "overhang"])
+def test_it_copes_with_an_ordinary_room(policy, change):
+    trials = fk.run_trials(policy, "blocked", 1, SEED, change=change)
+    assert trials.success.sum() >= 5 and not trials.collided.any()
+
+
+def test_with_no_way_to_its_target_it_soon_says_so(policy):
+    trial = draw_trial("paper", "cone", 0, SEED)
+    x, y = line = trial.goal - trial.start[:2]
+    at = (*(trial.start[:2] + 0.6 * line), 0.08)
+    fence = Part("box", (0.05, 20, 0.08), at, (0.3, 0.25, 0.2, 1), np.arctan2(y, x))
+    episode = Episode(replace(trial, scene=replace(trial.scene, props=(fence,)), max_steps=150))
+    as_player(policy)(episode)
+    assert policy.status == "blocked" and episode.steps <= 30 and not episode.collided
+
+
+def test_its_map_follows_odometry_and_refuses_nonsense(policy):
+    policy.reset()
+    for x, moved in (0, (9, 9, 9)), (0.05, (0.05, 0, 0)), (0.15, (0.1, 0, 0)):
+        decision = policy.decide(render(Scene(OFFICE), (x, 0, 0), IDEAL), "cone", moved)
+    assert policy.uses_odometry and decision["pose"] == pytest.approx((0.15, 0, 0), abs=0.02)
+    with pytest.raises(ValueError, match="three finite numbers"):
+        policy.act(render(Scene(OFFICE), (0, 0, 0), IDEAL), "cone", (0, np.nan, 0))
+
+
+def test_its_eyes_see_the_same_in_frames_of_any_shape():
+    eyes, rng = Eyes.shipped(), np.random.default_rng(0)
+    other = eyes.for_frames(96, 176).for_frames(*eyes.shape)
+    inputs = [np.float32(rng.random(shape)) for shape in [(1, 128, 128, 3), (1, 32, 32, CHANNELS)]]
+    np.testing.assert_allclose(
+        *(one(*map(tf.constant, inputs))[1] for one in (eyes, other)), atol=1e-4
+    )
 
 
 def test_it_takes_the_central_square_of_an_ordinary_cameras_frame(policy):
@@ -86,6 +157,14 @@ def test_the_check_passes_it_on_new_runs(policy, dataset):
     verdict = check(policy, dataset)
     assert verdict.problems == [] and len(verdict.scores) == len(verdict.pictures) == 8
     assert not policy.problems and "resnet18" in policy.credits[0]
+
+
+def test_the_check_fails_a_mask_that_is_floor_right_up_to_the_horizon(policy, dataset, monkeypatch):
+    decide, below = fk.Policy.decide, centres(32)[:, None].repeat(32, 1) - policy.camera.horizon
+    monkeypatch.setattr(fk.Policy, "decide", lambda *given: decide(*given) | {"floor": below})
+    verdict = check(policy, replace(dataset, expert={}), calibrated=True)
+    assert verdict.scores["floor above horizon %"].max() == 0
+    assert any("false floor % is 100" in problem for problem in verdict.problems)
 
 
 def test_the_check_names_swapped_and_missing_targets_and_a_wrong_camera(policy, dataset):

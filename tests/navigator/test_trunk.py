@@ -7,7 +7,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from huggingface_hub import constants, file_download
 
-from futreg_keras.navigator.trunk import DEFAULT, Trunk
+from futreg_keras.navigator.trunk import DEFAULT, fetch
 
 REVISION = "491b427b45c94c7fb0e78b5474cc919aff584bbf"
 
@@ -42,7 +42,7 @@ def test_the_pinned_revision_is_asked_for_and_a_cut_download_is_explained(hub, m
     monkeypatch.setattr(file_download.time, "sleep", lambda _: None)
     threading.Thread(target=hub.serve_forever, daemon=True).start()
     with pytest.raises(ValueError, match="Cannot get a ResNet-18.*cut off.*RemoteProtocolError"):
-        Trunk(DEFAULT, (120, 160))
+        fetch(DEFAULT, "trunk")
     hub.shutdown()
     assert set(hub.paths) == {f"/{DEFAULT}/resolve/{REVISION}/model.safetensors"}
 
@@ -51,5 +51,5 @@ def test_a_hub_out_of_reach_is_not_waited_for(hub):
     hub.server_close()
     start = time.monotonic()
     with pytest.raises(ValueError, match="With no network, give a folder.*ConnectError"):
-        Trunk(DEFAULT, (120, 160))
+        fetch(DEFAULT, "trunk")
     assert time.monotonic() - start < 5

@@ -5,7 +5,6 @@ import pytest
 
 from futreg_keras.body import PRESETS
 from futreg_keras.data.run import Run
-from futreg_keras.navigator import floor_views as floor
 from futreg_keras.navigator import places
 from futreg_keras.navigator import target_views as targets
 from futreg_keras.pinhole import Camera
@@ -23,18 +22,6 @@ def room(count):
     frames = np.full((count, 120, 160, 3), FLOOR)
     frames[:, :72] = WALL
     return frames
-
-
-def test_floor_that_was_not_driven_over_counts_for_floor_and_a_thing_on_it_against(monkeypatch):
-    monkeypatch.setattr(floor, "_reframed", lambda frame, masks, *_: (picture(frame), masks))
-    picture, frames = floor.Image.fromarray, room(30)
-    frames[:, 80:100, :16] = RED
-    explored, rng = places.Places([straight_run(frames)]), np.random.default_rng(0)
-    labels = np.stack([one for _, one in floor.floor_views(explored, CAMERA, 0.2, 40, 0, rng)])
-    driven, _, alike = np.moveaxis(labels.max(0), -1, 0)
-    assert not driven[20:25, :8].any() and alike[20:25, 4:8].all()
-    assert not alike[20:25, :4].any() and not alike[:18].any()
-    assert floor.loss_weights(labels, 0.2).min() >= 0
 
 
 @pytest.mark.parametrize("seed", range(3))

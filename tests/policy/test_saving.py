@@ -15,10 +15,13 @@ import pytest
 from toys import NAMES, ROBOT, counter, frame
 
 import futreg_keras as fk
+from futreg_keras.policy.formats import version_2
+from futreg_keras.policy.traced import Traced
 
 # Saved by release 0.1.0, with the decisions that it made: the policy that it shipped, and an
 # untrained model of the paper's.
 VERSION_1 = Path(__file__).parent / "version_1"
+VERSION_2 = Path(__file__).parent / "version_2"  # The same of commit 0c14775, on the same frames.
 
 
 @pytest.fixture
@@ -46,7 +49,7 @@ def test_everything_is_saved(folder):
 
 
 @pytest.mark.parametrize("name", ["shipped", "scene_conv"])
-def test_version_1_decides_as_it_did_and_saves_as_version_2(name, tmp_path):
+def test_version_1_decides_as_it_did_and_saves_anew(name, tmp_path):
     recorded, policy = np.load(VERSION_1 / "decisions.npz"), fk.load_policy(VERSION_1 / name)
     assert policy.robot == fk.Robot() and "not been checked" in policy.problems[-1]
     policy.record_check([])
@@ -61,6 +64,50 @@ def test_version_1_decides_as_it_did_and_saves_as_version_2(name, tmp_path):
     if name == "shipped":
         imagined = policy.imagine(recorded["frames"][0], [0.15, 0, 0.2])
         np.testing.assert_allclose(imagined.astype(int), recorded["shipped_imagined"], atol=1)
+
+
+def test_version_2_decides_as_it_did_and_keeps_its_verdict_unless_its_guard_is_off(tmp_path):
+    recorded, frames = np.load(VERSION_2 / "decisions.npz"), np.load(VERSION_1 / "decisions.npz")
+    fk.load_policy(VERSION_2 / "shipped").save(tmp_path)
+    policy = fk.load_policy(tmp_path)
+    assert policy.problems == [] and policy.camera.height == 0.4 and not policy.uses_odometry
+    decisions = [policy.decide(seen, "cone") for seen in frames["frames"]]
+    for output in "action", "values", "status", "goal":
+        np.testing.assert_allclose([one[output] for one in decisions], recorded[output], atol=5e-3)
+    imagined = policy.imagine(frames["frames"][0], [0.15, 0, 0.2])
+    np.testing.assert_array_equal(imagined, recorded["imagined"])
+    next(one for one in policy.network.layers if isinstance(one, version_2.Guard)).margin = -0.15
+    assert "guard" in policy.problems[0]
+
+
+def traced(gain):
+    def rule(action):
+        if action[1] > 0:
+            action *= gain
+        return {"action": action}
+
+    def change(outputs):
+        return outputs | Traced.call_on(rule, {"action": outputs["action"]}, "rules", gain=gain)
+
+    return counter(change=change, robot=ROBOT)
+
+
+def test_traced_rules_open_without_their_code_and_a_verdict_covers_them(tmp_path):
+    policy, other = traced(2.0), traced(3.0)
+    policy.record_check([])
+    policy.save(tmp_path)
+    other.check = policy.check
+    assert "changed" in other.problems[0]
+    program = """
+import futreg_keras as fk, numpy as np
+policy, frame = fk.load_policy("."), np.full((8, 8, 3), 51, np.uint8)
+np.save("actions", [policy.act(frame, "cup"), policy.act(frame, "door")])
+assert policy.problems == []
+"""
+    subprocess.run([sys.executable, "-c", program], cwd=tmp_path, check=True)
+    np.testing.assert_allclose(np.load(tmp_path / "actions.npy"), [(0.2, 0, 0), (0.4, 4, 2)], 1e-5)
+    batch = {"frame": np.zeros((2, 8, 8, 3)), "target": np.int32([0, 1]), "memory": np.ones((2, 1))}
+    assert other.network.predict_on_batch(batch)["action"].tolist() == [[0, 0, 1], [0, 3, 3]]
 
 
 @pytest.mark.parametrize("name", ["shipped", "scene_conv"])
@@ -87,7 +134,7 @@ def test_version_1_with_a_name_added_or_removed_is_refused(name, change, tmp_pat
         {"robot": {"wheels": 2}},
         {"check": {"problems": []}},
         {"check": {"digest": "", "problems": ""}},
-        {"format_version": 3},
+        {"format_version": 4},
     ],
     ids=str,
 )

@@ -1,4 +1,4 @@
-"""The written rules of the `geometric` policy, as layers with no weights."""
+"""The navigator's rules in format 2, which saved each as a layer with no weights."""
 
 # ruff: noqa: F401
 from futreg_keras.policy.formats.version_2.floor import FloorScan, Guard, MapFloor, MoveMap

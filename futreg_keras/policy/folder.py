@@ -1,14 +1,14 @@
-"""A policy's folder on disk. docs/policies.md describes both versions of the format."""
+"""A policy's folder on disk. docs/policies.md describes each version of the format."""
 
 import json
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple, TypeVar
 from zipfile import ZipFile
 
 import keras
@@ -18,15 +18,26 @@ from futreg_keras.body import Robot
 from futreg_keras.data.files import check_free, staged, write_file
 from futreg_keras.layers.precision import built_in_float32
 
-if TYPE_CHECKING:
-    from futreg_keras.policy.policy import Policy
-
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _CROPS = ("central square", "whole frame")
 _UNDEFINED = re.compile(r"Could not locate (\w+) '(.*?)'")  # as Keras says it
 
 
-def write(folder: Path, policy: "Policy") -> None:
+Opened = TypeVar("Opened", bound=Any)
+
+
+class Parts(NamedTuple):
+    """The arguments of `Policy`."""
+
+    network: keras.Model
+    targets: Sequence[str]
+    regressor: keras.Model | None
+    robot: Robot
+    credits: Sequence[str]
+    whole_frame: bool
+
+
+def write(folder: Path, policy: Parts, check: dict[str, Any] | None) -> None:
     check_free(folder)
     with staged(folder) as draft:
         draft.mkdir()
@@ -35,15 +46,16 @@ def write(folder: Path, policy: "Policy") -> None:
             archive.comment = json.dumps(policy.targets).encode()
         if policy.regressor is not None:
             policy.regressor.save(draft / "regressor.keras")
+        shape = policy.network.input["frame"].shape[1:]
         about = {
             "format_version": FORMAT_VERSION,
             "targets": policy.targets,
-            "resize": {"crop": _CROPS[policy.whole_frame], "shape": policy.frame_shape},
+            "resize": {"crop": _CROPS[policy.whole_frame], "shape": shape},
             "regressor": policy.regressor is not None,
             "robot": asdict(policy.robot),
             "credits": policy.credits,
         }
-        _describe(draft, about | {"check": policy.check})
+        _describe(draft, about | {"check": check})
 
 
 def write_check(folder: Path, check: dict[str, Any]) -> None:
@@ -54,12 +66,12 @@ def _describe(folder: Path, about: dict[str, Any]) -> None:
     write_file(folder / "policy.json", f"{json.dumps(about, indent=2)}\n".encode())
 
 
-def read(folder: Path, make: type["Policy"]) -> "Policy":
+def read(folder: Path, make: Callable[..., Opened]) -> Opened:
     if not folder.is_dir():
         raise FileNotFoundError(f"Cannot open the policy: {folder} is not a folder.")
     with _blaming(folder / "policy.json") as path:
         about = json.loads(path.read_bytes())
-        if (version := about["format_version"]) not in (1, FORMAT_VERSION):
+        if (version := about["format_version"]) not in (1, 2, FORMAT_VERSION):
             raise ValueError(f"its format is version {version!r}; upgrade futreg-keras")
         if version == 1:
             about |= {"robot": {}, "credits": [], "regressor": False}
@@ -69,7 +81,7 @@ def read(folder: Path, make: type["Policy"]) -> "Policy":
     regressor = _model(folder / "regressor.keras")[0] if imagines else None
     with _blaming(path, "does not fit network.keras, or is damaged"):
         robot, whole = Robot(**about["robot"]), bool(_CROPS.index(about["resize"]["crop"]))
-        policy = make(network, about["targets"], regressor, robot, about["credits"], whole)
+        policy = make(*Parts(network, about["targets"], regressor, robot, about["credits"], whole))
         if names and names != [*policy.targets]:
             raise ValueError(f"the network's targets are {names}, in that order")
         if about["resize"]["shape"] != [*policy.frame_shape]:
