@@ -9,7 +9,7 @@ import pandas as pd
 
 import futreg_keras as fk
 from futreg_keras.policy import STATUSES
-from futreg_keras.poses import turn_drive_turn
+from futreg_keras.poses import relative
 from futreg_keras.robot.agent import as_py_policy, drive
 from futreg_keras.robot.environments import RosEnvironment
 from futreg_keras.robot.ros_robot import RosRobot
@@ -62,10 +62,12 @@ def over_rosbridge(index):
         armed = time.perf_counter()
         steps = drive(environment, agent)
         driven = time.perf_counter()
+        poses = fk.read_run(environment.recording).poses
     assert STATUSES[steps[-1].policy_info["status"]] == "arrived"
-    legs = np.abs([turn_drive_turn(step.action) for step in steps]).sum(0)
-    turning, driving = robot.settings.max_turn_rate, robot.settings.max_speed
-    return metres, armed - started, driven - armed, (legs / (turning, driving, turning)).sum()
+    dx, dy, turn = relative(poses[:-1], poses[1:]).T
+    limits = robot.settings
+    least = np.maximum(np.hypot(dx, dy) / limits.max_speed, abs(turn) / limits.max_turn_rate).sum()
+    return metres, armed - started, driven - armed, least
 
 
 calls = {
@@ -93,7 +95,7 @@ metres, *seconds = np.mean([over_rosbridge(index) for index in range(2)], axis=0
 parts = (
     "Arming a robot over rosbridge",
     f"Finding and reaching a target {metres:.1f} m away over rosbridge",
-    "The same turns and straights at the speed limits, with no stop",
+    "The same path at the speed limits",
 )
 rows += [(name, 1, f"{took:.0f}", "–") for name, took in zip(parts, seconds, strict=True)]
 

@@ -88,7 +88,7 @@ def make_shards():
             made = dict(features(frames))
         made["coarse"] = made["coarse"][..., :COARSE]
         made["parallax"] = [
-            sweep(to_float(view.key), frame, view.motion, parallax.Lens.of(view.camera))
+            sweep(to_float(view.key), frame, view.motion, parallax.Projection.of(view.camera))
             for view, frame in zip(views, frames, strict=True)
         ]
         made["labels"] = np.float32([labels(view) for view in views])

@@ -33,7 +33,9 @@ def raised(key: np.ndarray, frame: np.ndarray, motion: np.ndarray, camera: Camer
         return np.zeros((rows, columns), bool)
     floor = 1 / camera.floor_depth(centres(rows))[:, None, None]
     planes = np.concatenate([floor * parallax.LEVELS, 0 * floor + parallax.WALLS], -1)
-    errors = _errors(to_float(key), to_float(frame), np.float32(motion), parallax.Lens.of(camera))
+    errors = _errors(
+        to_float(key), to_float(frame), np.float32(motion), parallax.Projection.of(camera)
+    )
     errors = uniform_filter(errors[..., : planes.shape[-1]], (3, 3, 1))
     nearer, further = (
         np.where(which, errors, np.inf).min(-1)
@@ -43,7 +45,9 @@ def raised(key: np.ndarray, frame: np.ndarray, motion: np.ndarray, camera: Camer
 
 
 @tf.function
-def _errors(key: tf.Tensor, frame: tf.Tensor, motion: tf.Tensor, lens: parallax.Lens) -> tf.Tensor:
+def _errors(
+    key: tf.Tensor, frame: tf.Tensor, motion: tf.Tensor, lens: parallax.Projection
+) -> tf.Tensor:
     return parallax.plane_sweep(parallax.brightness(key), parallax.brightness(frame), motion, lens)[
         0
     ]

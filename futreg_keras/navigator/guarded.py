@@ -22,9 +22,9 @@ _METRES_PER_LOGIT = 0.05  # the temperature at which learned values were trained
 
 
 def with_guard(policy: Policy, geometric: Policy) -> Policy:
-    """`policy`, less the candidates that leave the floor that `geometric` would have seen."""
+    """`policy`, less the candidates that leave the floor that a navigator would have seen."""
     if geometric.camera is None:
-        raise ValueError("The guard comes from a `geometric` policy, as `futreg train` makes one.")
+        raise ValueError("The guard comes from a navigator, as `futreg train` makes one.")
     if policy.whole_frame or policy.memory_size != 1:
         raise ValueError("Only a policy like the paper's, with no memory, can be given the guard.")
     if not np.allclose(policy.candidates, geometric.candidates, atol=1e-6):

@@ -33,7 +33,7 @@ def network(body: Body, eyes: Eyes, heads: Heads, rules: Rules, settings: Settin
         key, motion = before.sight.key, compose(before.sight.since_key, before.moved)
         if before.progress.steps == 0:
             key, motion = now, tf.zeros(3)
-        errors, slip = parallax.plane_sweep(key, now, motion, parallax.Lens.of(body.camera))
+        errors, slip = parallax.plane_sweep(key, now, motion, parallax.Projection.of(body.camera))
         return {"errors": errors, "slip": slip}
 
     def decide(memory: tf.Tensor, **seen: tf.Tensor) -> Tensors:
@@ -45,11 +45,7 @@ def network(body: Body, eyes: Eyes, heads: Heads, rules: Rules, settings: Settin
     inputs = {"frame": frame, "target": target, "memory": memory}
     swept = Traced.call_on(look_back, {"frame": frame, "memory": memory}, "parallax")
     coarse, free_space = eyes(frame, swept["errors"])
-    seen = (
-        inputs
-        | {"free_space": free_space, "slip": swept["slip"], "errors": swept["errors"]}
-        | heads(frame, target, coarse)
-    )
+    seen = inputs | swept | {"free_space": free_space} | heads(frame, target, coarse)
     about = {"camera": body.camera._asdict(), "settings": asdict(settings)}
     outputs = Traced.call_on(decide, seen, "rules", **about)
     outputs["candidates"] = Candidates(body.candidates.tolist(), name="candidates")(memory)

@@ -19,11 +19,12 @@ _FLOOR_RATE, _OBSTACLE_RATE = 0.45, 0.8  # of the way to FREE and OCCUPIED, from
 _HALF_RATE_AT = 1.5  # metres
 _THICKNESS, _THICKNESS_PER_METRE = 0.15, 0.1  # that an obstacle is taken to have
 _HIDDEN_OBSTACLE = 0.45  # the evidence against the floor below the frame, if that beyond is covered
-_DOUBTFUL = 0.4
+_DOUBTFUL = 0.4  # and against what may be only a shadow
 _FLAT = 0.06  # What hides under a line of sight this low is no obstacle.
 _TABLE_HEIGHT = 0.8
-_FENCE, _FENCE_RADIUS = -10.0, 6.0
+_FENCE, _FENCE_RADIUS = -10.0, 6.0  # a value that nothing clears, and metres
 _NEWCOMER_RAYS = 7
+_STANDING_SHARE = 0.3  # With no motion, an overhang's depth is a guess.
 _START_ROOM = 0.12  # The robot is put down with this much room around it.
 
 
@@ -37,9 +38,9 @@ def middle(grid: tf.Tensor, side: int) -> tf.Tensor:
     return grid[start : start + side, start : start + side]
 
 
-def cells_around(pose: tf.Tensor, side: int, stride: int = 1) -> tuple[tf.Tensor, tf.Tensor]:
+def cells_around(pose: tf.Tensor, side: int) -> tuple[tf.Tensor, tf.Tensor]:
     """The x and y, in the robot's frame, of the middle `side` x `side` cells."""
-    axis = tf.constant((np.arange(0, side, stride) - side // 2) * CELL, tf.float32)
+    axis = tf.constant((np.arange(side) - side // 2) * CELL, tf.float32)
     offset = pose[:2] - CELL * middle_cell(pose)
     return rotate(axis[:, None] - offset[0], axis[None] - offset[1], -pose[2])
 
@@ -103,13 +104,12 @@ def with_overhangs(
     ahead = x - body.camera.ahead
     free, across = toward(body, scan, ahead, y)
     forward, _, up, _ = body.camera.matrix @ (0, -0.9, 1, 0)  # along the top of the frame
-    is_clear = (ahead < free) & (
-        body.camera.height + ahead * up / forward > min(body.top, _TABLE_HEIGHT)
-    )
+    in_view = body.camera.height + ahead * up / forward > min(body.top, _TABLE_HEIGHT)
     hangs = (ahead >= free) & (ahead < free + _THICKNESS + _THICKNESS_PER_METRE * free)
     change = _OBSTACLE_RATE * (OCCUPIED - known) * number(hangs) * _nearness(ahead)
-    change -= _FLOOR_RATE * known * number(is_clear & (ahead > body.near / 2))
-    change *= number((across < 1) & (ahead > 0)) * _nearness(ahead) * tf.where(moving, 1.0, 0.3)
+    change -= _FLOOR_RATE * known * number(in_view & (ahead < free) & (ahead > body.near / 2))
+    change *= number((across < 1) & (ahead > 0)) * _nearness(ahead)
+    change *= tf.where(moving, 1.0, _STANDING_SHARE)
     change *= number(known > _FENCE)
     return _changed(grid, tf.where(hypot(x, y) < body.radius, -known, change))
 
@@ -158,6 +158,5 @@ def _nearness(ahead: tf.Tensor) -> tf.Tensor:
 def _without_specks(grid: tf.Tensor) -> tf.Tensor:
     """An obstacle is marked several cells deep, so a cell or two are what is left of a mistake."""
     share = tf.nn.avg_pool2d(number(grid <= 0)[None, ..., None], 3, 1, "SAME")[0, ..., 0]
-    return tf.where(
-        (share < tf.where(grid > -_HIDDEN_OBSTACLE, 3.5, 1.5) / 9) & (grid <= 0), _GUESSED, grid
-    )
+    most_cells = tf.where(grid > -_HIDDEN_OBSTACLE, 3.5, 1.5)
+    return tf.where((share < most_cells / 9) & (grid <= 0), _GUESSED, grid)

@@ -22,14 +22,14 @@ _NOISE = 0.008  # of the log of a pixel's brightness
 _SHIFT_COST = 0.002  # for a pixel squared: with nothing to match, odometry stands
 
 
-class Lens(NamedTuple):
+class Projection(NamedTuple):
     """A camera's `matrix` and its inverse. They may be tensors, so one graph serves any camera."""
 
     to_robot: np.ndarray
     to_frame: np.ndarray
 
     @classmethod
-    def of(cls, camera: Camera) -> "Lens":
+    def of(cls, camera: Camera) -> "Projection":
         return cls(camera.matrix, np.linalg.inv(camera.matrix))
 
 
@@ -40,7 +40,7 @@ def brightness(frame: tf.Tensor) -> tf.Tensor:
 
 
 def plane_sweep(
-    key: tf.Tensor, now: tf.Tensor, motion: tf.Tensor, lens: Lens
+    key: tf.Tensor, now: tf.Tensor, motion: tf.Tensor, lens: Projection
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The errors and the geometry [H / 4, W / 4, CHANNELS], and what to add to odometry's turn.
 
@@ -76,7 +76,7 @@ def lead_of_lower_planes(errors: tf.Tensor) -> tf.Tensor:
 
 
 def lens_matches(
-    key: tf.Tensor, now: tf.Tensor, motion: tf.Tensor, lens: Lens, zooms: np.ndarray
+    key: tf.Tensor, now: tf.Tensor, motion: tf.Tensor, lens: Projection, zooms: np.ndarray
 ) -> tf.Tensor:
     """How well a turn's upright edges are predicted, up to one, by lenses `zooms` times as wide."""
     u, v = centres(now.shape[1])[None, :, None], centres(now.shape[0])[::2, None, None]
@@ -105,7 +105,7 @@ def _predict(
     v: tf.Tensor,
     inverse_depths: tf.Tensor,
     motion: tf.Tensor,
-    lens: Lens,
+    lens: Projection,
     zoom: np.ndarray | float = 1.0,
 ) -> tuple[tf.Tensor, tf.Tensor]:
     """The present frame at each inverse depth [H, W, K], and which of it the key frame showed.

@@ -11,10 +11,10 @@ from futreg_keras.pinhole import centres
 RAYS, _SAMPLES = 48, 64
 _DOUBT_AT_FOOT = 3.0  # logits
 _WIDEN_WITHIN = 0.8  # metres
-_OVERHANG_LOGIT, _HEADROOM = 2.0, 0.04
+_OVERHANG_LOGIT, _HEADROOM = 2.0, 0.04  # The second is metres.
 _OVER_OPEN_FLOOR = 0.75  # of the floor's range
 _DOUBTFUL_DROP, _SURE_DROP = 2.0, 5.0  # logits
-_LOWER_LEAD = 0.6
+_LOWER_LEAD = 0.6  # in the sweep's errors
 _DROP_RANGE = 0.8  # metres beyond the nearest floor in view
 
 

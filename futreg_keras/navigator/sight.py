@@ -63,7 +63,7 @@ def _fault(sight: Sight, now: tf.Tensor, has_moved: tf.Tensor) -> tf.Tensor:
 
 def _checked(body: Body, sight: Sight, now: tf.Tensor, odd: tf.Tensor) -> Sight:
     """One turn of the opening check: the scene must slide as far as the lens says it should."""
-    lens = parallax.Lens.of(body.camera)
+    lens = parallax.Projection.of(body.camera)
     matches = parallax.lens_matches(sight.key, now, sight.since_key, lens, _ZOOMS)
     same, other = (
         tf.reduce_max(tf.where(which, matches, 0.0)) for which in (_SAME_LENS, ~_SAME_LENS)

@@ -9,6 +9,8 @@ from futreg_keras.navigator.occupancy import SIDE
 from futreg_keras.navigator.sight import Sight
 from futreg_keras.navigator.tracking import REJECTED, Track
 
+_LEAST_BARRIER = 0.2  # One far or standing sighting is less than this.
+
 
 class Progress(NamedTuple):
     """Counts are of whole steps, so that deciding more often changes none of them."""
@@ -20,7 +22,7 @@ class Progress(NamedTuple):
     setback: tf.Tensor  # metres further from its goal than it has been
     stalled: tf.Tensor  # steps since it was nearest
     remaining: tf.Tensor  # the cost of the last plan
-    saw_floor: tf.Tensor
+    saw_floor: tf.Tensor  # the largest share of a frame's rays that began with floor
     drop: tf.Tensor  # the recent evidence of a step down
 
 
@@ -38,7 +40,9 @@ class State(NamedTuple):
     @property
     def grid(self) -> tf.Tensor:
         """Positive where the robot can go, negative where it cannot, and zero where not seen."""
-        return tf.where(self.barriers < -0.2, tf.minimum(self.floor, self.barriers), self.floor)
+        return tf.where(
+            self.barriers < -_LEAST_BARRIER, tf.minimum(self.floor, self.barriers), self.floor
+        )
 
 
 def zeros(rows: int, columns: int) -> State:

@@ -129,7 +129,7 @@ class Trainer:
 
         @tf.function
         def floor_toward(frame: tf.Tensor, goal: tf.Tensor) -> tf.Tensor:
-            now, lens = parallax.brightness(frame), parallax.Lens.of(body.camera)
+            now, lens = parallax.brightness(frame), parallax.Projection.of(body.camera)
             errors, _ = parallax.plane_sweep(now, now, tf.zeros(3), lens)
             logits = self.eyes(frame[None], errors[None])[1][0, ..., FLOOR]
             scan = floor_scan(body, floor_logits(logits))

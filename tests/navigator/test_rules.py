@@ -79,7 +79,7 @@ def test_the_sweep_corrects_a_turn_and_prefers_the_floor_where_there_is_floor(me
     start, step = (0, 0, 0.3), arc(metres, 0.3)
     frames = (render(Scene(OFFICE), pose, ROBOT) / 255 for pose in (start, compose(start, step)))
     key, now = (parallax.brightness(tensor(frame)) for frame in frames)
-    odometry, lens = tensor(step - (0, 0, slip)), parallax.Lens.of(BODY.camera)
+    odometry, lens = tensor(step - (0, 0, slip)), parallax.Projection.of(BODY.camera)
     errors, turn = parallax.plane_sweep(key, now, odometry, lens)
     assert float(turn) == pytest.approx(slip, abs=0.012)
     if metres:

@@ -149,7 +149,7 @@ def test_the_guard_keeps_a_reckless_model_off_the_furniture(policy):
     assert fk.run_trials(reckless, *options).collided.mean() >= 0.75
     assert not fk.run_trials(with_guard(reckless, policy), *options).collided.any()
     assert "seen floor" in check(reckless, Dataset([], {})).problems[0]
-    with pytest.raises(ValueError, match="comes from a `geometric`"):
+    with pytest.raises(ValueError, match="comes from a navigator"):
         with_guard(reckless, reckless)
 
 
