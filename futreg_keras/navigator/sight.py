@@ -17,7 +17,9 @@ _BLANK_SHARE, _FROZEN_SHARE = 0.25, 0.5
 _ZOOMS = np.float32([*np.geomspace(0.35, 2.6, 52), *-np.geomspace(0.8, 1.25, 12)])
 _SAME_LENS = (_ZOOMS > 1 / 1.27) & (_ZOOMS < 1.27)  # Wheels misjudge a turn by a tenth or so.
 _MATCH, _CLEARLY = 0.4, 0.12
-_ODD = 2.5  # the mean logit of "upside down, or with red and blue swapped"
+# The mean logit of "upside down, or with red and blue swapped" that earns a second turn, and any
+# more. Another room can look a little like this one with its colours swapped.
+_ODD, _PLAINLY_ODD = 2.5, 6.0
 _ENOUGH, _MOST_TURNS = 3, 8  # turns, to settle it and to give up on that
 
 
@@ -72,7 +74,7 @@ def _checked(body: Body, sight: Sight, now: tf.Tensor, odd: tf.Tensor) -> Sight:
     votes -= number(other > tf.maximum(same + _CLEARLY, _MATCH))
     turns, oddness = sight.turns + 1, sight.oddness + odd
 
-    looks_odd, verdict = oddness / turns > _ODD, 0.0
+    looks_odd, verdict = oddness / turns > tf.where(turns > 1, _PLAINLY_ODD, _ODD), 0.0
     if (votes <= -_ENOUGH) | ((turns >= _MOST_TURNS) & (looks_odd | (votes < 0))):
         verdict = -1.0
     elif ~looks_odd & ((votes > 0) | ((votes == 0) & (turns >= _ENOUGH))):
