@@ -72,7 +72,7 @@ def is_sweeping(body: Body, settings: Settings, state: State) -> tf.Tensor:
 def opening_turn(body: Body, state: State) -> tf.Tensor:
     """A turn by which to check the camera: toward the goal, and without losing sight of it."""
     turn = bearing(state.track.goal)
-    if state.sight.turns > 0:
+    if last_spin(state) != 0:  # Once begun it goes on, even if it is asked again at once.
         return spin(side(last_spin(state)) * body.max_turn)
     return spin(side(turn) * tf.clip_by_value(abs(turn), body.max_turn / 2, body.max_turn))
 

@@ -92,6 +92,15 @@ def test_it_copes_with_an_ordinary_room(policy, change):
     assert trials.success.sum() >= 5 and not trials.collided.any()
 
 
+@pytest.mark.parametrize("bearing", [-0.1, 0, 0.1])
+def test_it_sets_off_for_a_target_straight_ahead_however_often_it_is_asked(policy, bearing):
+    trial = draw_trial("paper", "cone", 0, SEED)
+    x, y = trial.goal - trial.start[:2]
+    start = np.append(trial.start[:2], np.arctan2(y, x) + bearing)
+    as_player(policy)(episode := Episode(replace(trial, start=start), interval=0.2))
+    assert episode.success
+
+
 def test_with_no_way_to_its_target_it_soon_says_so(policy):
     trial = draw_trial("paper", "cone", 0, SEED)
     x, y = line = trial.goal - trial.start[:2]
