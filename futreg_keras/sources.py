@@ -9,7 +9,7 @@ import inspect
 import sys
 import uuid
 from collections.abc import Iterator
-from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
+from importlib.machinery import FileFinder, SourceFileLoader
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -25,7 +25,9 @@ _originals: dict[str, dict[str, tuple[Any, str]]] = {}
 def note_imports() -> None:
     """From now on, note each of the package's modules as it is imported."""
     _sources.update({name: _file(name).read_bytes() for name in (_PACKAGE, __name__)})
-    sys.meta_path.insert(0, _Finder())
+    for package in _FOLDER.rglob("__init__.py"):  # Only our own folders get this loader.
+        folder = str(package.parent)
+        sys.path_importer_cache[folder] = FileFinder(folder, (_Loader, [".py"]))
 
 
 def code_of(module: ModuleType) -> list[tuple[str, bytes, dict[str, Any]]]:
@@ -38,14 +40,6 @@ def code_of(module: ModuleType) -> list[tuple[str, bytes, dict[str, Any]]]:
         code.append((name, source, _patches(name)))
         names += [one for one in _imports(source) if one not in names]
     return code
-
-
-class _Finder:
-    def find_spec(self, name: str, path: Any, target: Any = None) -> ModuleSpec | None:
-        spec = PathFinder.find_spec(name, path) if name.startswith(f"{_PACKAGE}.") else None
-        if spec and spec.origin and isinstance(spec.loader, SourceFileLoader):
-            spec.loader = _Loader(name, spec.origin)
-        return spec
 
 
 class _Loader(SourceFileLoader):

@@ -110,7 +110,7 @@ def _ablations(trials: pd.DataFrame) -> pd.DataFrame:
     """Each rule's worth shows in other trials, so all are put together."""
     rows = {
         label(model): {
-            "Trials": len(own),
+            "Trials": str(len(own)),
             "Ended well": "{:.1f} ({:.0f}–{:.0f})".format(*interval(own)),
         }
         | {"Collided": f"{100 * own.collided.mean():.1f}", "Mean steps": f"{own.steps.mean():.1f}"}
@@ -215,12 +215,15 @@ def page_tables(records: Path) -> dict[str, pd.DataFrame]:
     shares = _read(records, "coverage").set_index("case").rename(index=str.capitalize)
     shares.columns = ["Interval holds the rate (%)", "Equal models told apart (%)"]
     made = {"coverage": (100 * shares).map("{:.1f}".format).rename_axis("Case")}
-    links = _read(records, "wire_parity").groupby("link")[["success", "collided"]].mean()
+    drives = _read(records, "wire_parity")
+    links = drives.groupby("link")[["success", "collided"]].mean()
     links = links.rename(index=str.capitalize, columns=lambda name: f"{name.capitalize()} (%)")
     made["wire_parity"] = (100 * links).map("{:.0f}".format).rename_axis("Link")
+    won = drives.query("success and link == 'wire'")
+    made["wire_parity"]["Seconds a metre"] = ["–", f"{won.seconds.sum() / won.metres.sum():.1f}"]
     floor = _read(records, "real_floor")
     shares = {"Precision (%)": floor.right / floor.said, "Recall (%)": floor.right / floor.floor}
-    floor = floor[["source", "frames", "head"]].rename(columns=str.capitalize)
+    floor = floor[["source", "frames", "head"]].astype(str).rename(columns=str.capitalize)
     made["real_floor"] = floor.join((100 * pd.DataFrame(shares)).map("{:.1f}".format)).set_index(
         "Source"
     )

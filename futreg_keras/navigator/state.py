@@ -17,6 +17,7 @@ class Progress(NamedTuple):
 
     steps: tf.Tensor
     sweep_steps: tf.Tensor
+    metres: tf.Tensor
     spins: tf.Tensor  # turns on the spot in a row, outside a sweep
     reversals: tf.Tensor  # of their direction
     setback: tf.Tensor  # metres further from its goal than it has been

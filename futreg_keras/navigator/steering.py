@@ -161,6 +161,7 @@ def counted(state: State, action: tf.Tensor, sweeping: tf.Tensor, share: tf.Tens
     return progress._replace(
         steps=progress.steps + share,
         sweep_steps=progress.sweep_steps + share * number(sweeping),
+        metres=progress.metres + share * length(action) * number(~is_spin(action)),
         spins=spinning * (progress.spins + share),
         reversals=spinning * (progress.reversals + number(action[2] * last_spin(state) < 0)),
         setback=has_goal * tf.nn.relu(setback),

@@ -91,7 +91,8 @@ def step(
     elif steering.sees_no_floor(body, state):
         status = BLIND
     elif steering.has_searched(settings, state, plan.remaining):
-        status = NOT_FOUND
+        # If it never found floor to step on, it has not searched.
+        status = tf.where(state.progress.metres > 0, NOT_FOUND, BLIND)
     elif steering.is_blocked(settings, state, plan.remaining):
         status = BLOCKED
     elif is_there | steering.should_aim(body, state, plan.remaining):

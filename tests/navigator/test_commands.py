@@ -75,7 +75,7 @@ def test_recordings_become_a_checked_policy_and_a_new_target_retrains_only_the_f
     policy = fk.load_policy(tmp_path / "first")
     assert policy.targets == ("<cone>",) and policy.robot.camera_height == 0.15
     assert policy.robot.field_of_view == pytest.approx(62, abs=3)
-    assert any("found %" in problem for problem in policy.problems)
+    assert any("would stop %" in problem for problem in policy.problems)
     report = (tmp_path / "first/check.html").read_text(encoding="utf-8")
     assert "<cone>" not in report and report.count("<img") == 12
 

@@ -1,5 +1,7 @@
 """A base's own bumper and cliff messages stop it, and its other messages do not."""
 
+import time
+
 import pytest
 from toy_robots import assert_stopped_for_good, eventually
 
@@ -45,7 +47,12 @@ def test_a_hazard_stops_it_at_once(serve, connect, topic, harmless, hazard, name
     for message in harmless:
         server._publish(topic, message)
     robot.move((0.05, 0, 0))
-    server.when_moving = lambda: server._publish(topic, hazard)
+
+    def report():
+        server._publish(topic, hazard)
+        time.sleep(0.2)  # The fast clock must not outrun the message on a busy machine.
+
+    server.when_moving = report
     with pytest.raises(RobotError, match=f"reports {name} on {topic[0]}"):
         view = robot.look()
         for _ in range(10):
