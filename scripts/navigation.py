@@ -4,7 +4,7 @@
 
 Each experiment writes one file, and is skipped if that is there. `shipped` also replaces the
 shipped policy, with the head that `scripts.free_space` made, if it is in the workspace, so run
-that one first. All have training seed 0, and trial seed 0; settings were tuned on other trial seeds.
+that one first. All have training seed 0 and trial seed 0. Settings were tuned on other seeds.
 """
 
 import argparse
