@@ -78,17 +78,15 @@ def make_shards():
     resnet = trunk.fetch(trunk.DEFAULT, "trunk")
     features = tf.function(lambda frames: resnet(frames))
 
-    @tf.function
-    def sweep(key, frame, motion, lens):
-        return parallax.plane_sweep(*map(parallax.brightness, (key, frame)), motion, lens)[0]
-
     def examples(views):
         frames = to_float(np.stack([view.frame for view in views]))
         with bfloat16_convolutions():
             made = dict(features(frames))
         made["coarse"] = made["coarse"][..., :COARSE]
         made["parallax"] = [
-            sweep(to_float(view.key), frame, view.motion, parallax.Projection.of(view.camera))
+            parallax.errors_between(
+                to_float(view.key), frame, view.motion, parallax.Projection.of(view.camera)
+            )
             for view, frame in zip(views, frames, strict=True)
         ]
         made["labels"] = np.float32([labels(view) for view in views])

@@ -55,8 +55,7 @@ def logits(eyes, camera, run, index):
     """With the frame before as the key frame, as on a drive."""
     before = max(index - 1, 0)
     frames, motion = to_float(run.frames[[before, index]]), relative(*run.poses[[before, index]])
-    key, now = map(parallax.brightness, frames)
-    errors, _ = parallax.plane_sweep(key, now, np.float32(motion), parallax.Projection.of(camera))
+    errors = parallax.errors_between(*frames, np.float32(motion), parallax.Projection.of(camera))
     found = eyes(tf.constant(frames[1:]), errors[None])[1][0, ..., FLOOR]
     return np.array(floor_logits(found))
 

@@ -1,7 +1,6 @@
 """What a recording itself says of its floor, with no label: the check scores a policy by this."""
 
 import numpy as np
-import tensorflow as tf
 from scipy.ndimage import uniform_filter
 from scipy.spatial import KDTree
 
@@ -33,7 +32,7 @@ def raised(key: np.ndarray, frame: np.ndarray, motion: np.ndarray, camera: Camer
         return np.zeros((rows, columns), bool)
     floor = 1 / camera.floor_depth(centres(rows))[:, None, None]
     planes = np.concatenate([floor * parallax.LEVELS, 0 * floor + parallax.WALLS], -1)
-    errors = _errors(
+    errors = parallax.errors_between(
         to_float(key), to_float(frame), np.float32(motion), parallax.Projection.of(camera)
     )
     errors = uniform_filter(errors[..., : planes.shape[-1]], (3, 3, 1))
@@ -42,12 +41,3 @@ def raised(key: np.ndarray, frame: np.ndarray, motion: np.ndarray, camera: Camer
         for which in (planes > _NEARER * floor, planes <= floor)
     )
     return (nearer + _BETTER < further) & (centres(rows)[:, None] > camera.horizon + 2 / rows)
-
-
-@tf.function
-def _errors(
-    key: tf.Tensor, frame: tf.Tensor, motion: tf.Tensor, lens: parallax.Projection
-) -> tf.Tensor:
-    return parallax.plane_sweep(parallax.brightness(key), parallax.brightness(frame), motion, lens)[
-        0
-    ]

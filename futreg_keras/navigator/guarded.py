@@ -16,7 +16,8 @@ from futreg_keras.navigator.settings import Body, Settings
 from futreg_keras.navigator.state import State
 from futreg_keras.navigator.step import Seen, step
 from futreg_keras.policy import Policy
-from futreg_keras.policy.traced import Tensors, Traced
+from futreg_keras.policy.inference import Tensors
+from futreg_keras.policy.traced import Traced
 
 _METRES_PER_LOGIT = 0.05  # the temperature at which learned values were trained
 

@@ -24,10 +24,8 @@ def mapped(
     floor = occupancy.with_scan(body, floor, pose, scan, tf.where(moving, scan, surely))
 
     hanging = overhead_scan(body, free_space[..., OVERHANG], free_space[..., LOG_DEPTH], scan)
-    barriers, drop = (
-        occupancy.with_overhangs(body, state.barriers, pose, hanging, moving),
-        progress.drop,
-    )
+    barriers = occupancy.with_overhangs(body, state.barriers, pose, hanging, moving)
+    drop = progress.drop
     if moving:
         evidence, edge = step_down(body, free_space[..., DROP], errors)
         # Unless it is plain, a step down must be seen twice.

@@ -16,15 +16,18 @@ from futreg_keras.navigator.eyes import Eyes
 from futreg_keras.navigator.geometry import compose
 from futreg_keras.navigator.settings import Body, Settings
 from futreg_keras.pinhole import Camera, centres
-from futreg_keras.policy.traced import Tensors, Traced
+from futreg_keras.policy.inference import Tensors
+from futreg_keras.policy.traced import Traced
 
 # From the frame, the target and the trunk's coarse features, to further tensors for the rules.
-Heads = Callable[[Any, Any, Any], dict[str, Any]]
+FurtherHeads = Callable[[Any, Any, Any], dict[str, Any]]
 Rules = Callable[..., tuple[state.State, Tensors]]
 
 
 @built_in_float32()
-def network(body: Body, eyes: Eyes, heads: Heads, rules: Rules, settings: Settings) -> keras.Model:
+def network(
+    body: Body, eyes: Eyes, heads: FurtherHeads, rules: Rules, settings: Settings
+) -> keras.Model:
     """The plane sweep, the eyes, any further `heads`, and then the `rules`."""
     first = state.zeros(*eyes.shape)
 

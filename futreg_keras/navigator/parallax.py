@@ -69,6 +69,15 @@ def plane_sweep(
     return tf.concat(errors + [one + 0 * inside[..., :1] for one in geometry], -1), turn
 
 
+@tf.function
+def errors_between(
+    key: tf.Tensor, frame: tf.Tensor, motion: tf.Tensor, lens: Projection
+) -> tf.Tensor:
+    """The errors of `plane_sweep` for two float frames, outside a drive."""
+    errors, _ = plane_sweep(brightness(key), brightness(frame), motion, lens)
+    return errors
+
+
 def lead_of_lower_planes(errors: tf.Tensor) -> tf.Tensor:
     """From one cell's errors: how much better than the floor a plane well below it predicts."""
     floor, *lower = tf.unstack(errors[len(LEVELS) + len(WALLS) + 2 :][:3])

@@ -28,7 +28,7 @@ from futreg_keras.navigator.step import Guard, Planner, Seen, step
 from futreg_keras.navigator.target_views import Demonstrations
 from futreg_keras.pinhole import Camera
 from futreg_keras.policy import Policy
-from futreg_keras.policy.traced import Tensors
+from futreg_keras.policy.inference import Tensors
 from futreg_keras.profiles import Amounts
 
 FEWEST_TO_HOLD_OUT = 3
@@ -125,12 +125,11 @@ class Trainer:
     @cached_property
     def half_widths(self) -> list[float]:
         """For each target, how far short of its centre the floor was seen to end, from near by."""
-        body, widths = self.body, []
+        body, lens, widths = self.body, parallax.Projection.of(self.camera), []
 
         @tf.function
         def floor_toward(frame: tf.Tensor, goal: tf.Tensor) -> tf.Tensor:
-            now, lens = parallax.brightness(frame), parallax.Projection.of(body.camera)
-            errors, _ = parallax.plane_sweep(now, now, tf.zeros(3), lens)
+            errors = parallax.errors_between(frame, frame, tf.zeros(3), lens)
             logits = self.eyes(frame[None], errors[None])[1][0, ..., FLOOR]
             scan = floor_scan(body, floor_logits(logits))
             return toward(body, widened(scan), goal[0] - body.camera.ahead, goal[1])[0]

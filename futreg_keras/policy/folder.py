@@ -81,7 +81,7 @@ def read(folder: Path, make: Callable[..., Opened]) -> Opened:
     regressor = _model(folder / "regressor.keras")[0] if imagines else None
     with _blaming(path, "does not fit network.keras, or is damaged"):
         robot, whole = Robot(**about["robot"]), bool(_CROPS.index(about["resize"]["crop"]))
-        policy = make(*Parts(network, about["targets"], regressor, robot, about["credits"], whole))
+        policy = make(network, about["targets"], regressor, robot, about["credits"], whole)
         if names and names != [*policy.targets]:
             raise ValueError(f"the network's targets are {names}, in that order")
         if about["resize"]["shape"] != [*policy.frame_shape]:

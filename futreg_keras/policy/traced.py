@@ -16,8 +16,7 @@ import keras
 import tensorflow as tf
 
 from futreg_keras.layers.common import arguments, serialisable
-
-Tensors = dict[str, tf.Tensor]
+from futreg_keras.policy.inference import Tensors
 
 
 @serialisable

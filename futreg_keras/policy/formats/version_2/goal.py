@@ -7,11 +7,7 @@ from futreg_keras.layers.action import pick
 from futreg_keras.layers.common import Tensor, serialisable
 from futreg_keras.pinhole import Camera, centres
 from futreg_keras.policy.formats.version_2.floor import free_ahead, scan_limits, widened
-from futreg_keras.policy.formats.version_2.rule import FAR, Rule, flag, length, rotate
-
-DISMISSED = 4
-# The goal's x and y, the belief in it, and the places where a goal proved false.
-TRACK_SIZE = 3 + 2 * DISMISSED
+from futreg_keras.policy.formats.version_2.rule import FAR, Rule, flag, length
 
 
 @serialisable
@@ -58,15 +54,6 @@ class LocateTarget(Rule):
         claims = [camera.ahead + scale * ahead, scale * y, ops.sum(cells[..., 2:] * named, -1)]
         claims.append(ops.max(cells[..., 2:] - FAR * named, -1))
         return ops.reshape(ops.stack(claims, -1), (-1, height * width, 4))
-
-
-def moved(track: Tensor, action: Tensor) -> Tensor:
-    """The track as seen after `action`. The zero point marks an empty slot, and stays."""
-    points = ops.reshape(ops.append(track[:, :2], track[:, 3:], 1), (-1, 1 + DISMISSED, 2))
-    x, y = points[..., 0], points[..., 1]
-    after = ops.stack(rotate(x - action[:, :1], y - action[:, 1:2], -action[:, 2:]), -1)
-    after = ops.reshape(after * flag(length(x, y) > 1e-4)[..., None], (-1, 2 + 2 * DISMISSED))
-    return ops.concatenate([after[:, :2], track[:, 2:3], after[:, 2:]], 1)
 
 
 @serialisable

@@ -9,19 +9,7 @@ from futreg_keras.policy.formats.version_2.rule import FAR, Rule, flag, length
 
 # Steps taken, turns spent in sweeps, the last turn on the spot, such turns in a row, reversals.
 HABIT_SIZE = 5
-_LEAST_SHARE, _CAUTION = 0.2, 0.75
-_DOUBTFUL = 0.3  # metres by which a goal that is not in plain sight may be nearer
 SEARCHING, APPROACHING, ARRIVED, NOT_FOUND, BLIND = range(5)
-
-
-def shortened(
-    steps: Tensor, track: Tensor, sure: Tensor, stop_distance: float, max_step: float
-) -> Tensor:
-    """The steps, scaled so that the longest ends short of the stop; well short, if in doubt."""
-    left = length(track[:, :1], track[:, 1:2]) - stop_distance - _DOUBTFUL * (1 - sure)
-    left += FAR * flag(track[:, 2:3] <= 0)
-    share = ops.clip(_CAUTION * left / max_step, _LEAST_SHARE, 1.0)
-    return steps * (1 + (share[..., None] - 1) * np.float32([1, 1, 0]))
 
 
 @serialisable
